@@ -1,0 +1,1 @@
+"""Static allocation: give every interval of time an offset in one heap."""

@@ -1,0 +1,1 @@
+"""Assign the buffers of a scheduled program to default and alternate memory."""
