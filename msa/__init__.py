@@ -1,1 +1,25 @@
-"""Assign the buffers of a scheduled program to default and alternate memory."""
+"""Plan, verify, time and draw a program's use of an accelerator's two memories."""
+
+from msa.judge.clock import Timing, simulate
+from msa.model.errors import InputError, MsaError, NoFitError, UnsafePlanError
+from msa.model.parts import Value
+from msa.model.placement import Copy, Placement
+from msa.model.plan import Allocation, Plan
+from msa.model.program import Program
+from msa.model.target import Target
+
+__all__ = [
+    "Allocation",
+    "Copy",
+    "InputError",
+    "MsaError",
+    "NoFitError",
+    "Placement",
+    "Plan",
+    "Program",
+    "Target",
+    "Timing",
+    "UnsafePlanError",
+    "Value",
+    "simulate",
+]

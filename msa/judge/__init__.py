@@ -1,0 +1,1 @@
+"""The clock and the verifier, which judge any plan, whoever made it."""

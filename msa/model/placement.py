@@ -1,0 +1,93 @@
+"""Which memory each access uses and which copies run: all that the clock needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from msa.model.parts import ALTERNATE, DEFAULT, Space
+from msa.model.program import Program
+from msa.model.target import Target
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """A move between the two memories that overlaps the steps `[start, done)`.
+
+    It is issued just before step `start` and waited for just before step `done`. Both are steps
+    of one block, and neither is a region's exit, since just before that is inside the region.
+    """
+
+    value: str
+    kind: Literal["prefetch", "eviction"]
+    start: int
+    done: int
+    part: tuple[int, int] | None = None
+    """For a slice, the bytes `[first, last)` of the value that it moves."""
+    cross_program: bool = False
+    """The previous run left the value in place, so this prefetch moves nothing."""
+
+
+class CopyEvent(NamedTuple):
+    copy: int
+    """An index into the list of copies."""
+    is_done: bool
+
+
+def copy_events(copies: Sequence[Copy]) -> dict[int, list[CopyEvent]]:
+    """What happens just before each step, in order.
+
+    1. Copies that started earlier finish.
+    2. Evictions that overlap no step run, so that their room is free for this step.
+    3. The other copies start, in the order listed, which is also the order of their bandwidth.
+       A prefetch that overlaps no step finishes as soon as it has started.
+    """
+    events: dict[int, list[CopyEvent]] = {}
+    for index, copy in sorted(enumerate(copies), key=lambda pair: pair[1].start):
+        if copy.start != copy.done:
+            events.setdefault(copy.done, []).append(CopyEvent(index, True))
+    for index, copy in sorted(
+        enumerate(copies),
+        key=lambda pair: not (pair[1].kind == "eviction" and pair[1].start == pair[1].done),
+    ):
+        events.setdefault(copy.start, []).append(CopyEvent(index, False))
+        if copy.start == copy.done:
+            events[copy.done].append(CopyEvent(index, True))
+    return events
+
+
+@dataclass(frozen=True, repr=False)
+class Placement:
+    """A plan without offsets, which is all that HLO text can say. By default, nothing on chip."""
+
+    program: Program
+    target: Target
+    alternate: frozenset[tuple[int, str]] = frozenset()
+    """The (step, value) reads and writes that use alternate memory."""
+    copies: tuple[Copy, ...] = ()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Placement of {self.program.name}: {len(self.alternate):,} accesses on chip, "
+            f"{len(self.copies):,} copies>"
+        )
+
+    @property
+    def placement(self) -> Placement:
+        """Itself, so that code can take a `Plan` or a `Placement` alike."""
+        return self
+
+    def space(self, step: int, value: str) -> Space:
+        """Where a step reads or writes a value."""
+        if (step, value) in self.alternate:
+            return ALTERNATE
+        required = self.program.values[value].space
+        return required if isinstance(required, int) else DEFAULT
+
+    def bytes_moved(self, copy: Copy) -> int:
+        """What one execution of a copy moves."""
+        if copy.cross_program:
+            return 0
+        first, last = copy.part or (0, self.program.values[copy.value].size)
+        return last - first

@@ -1,0 +1,107 @@
+"""The accelerator: two memories, their bandwidths and the rates of its compute units."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass, fields
+from typing import Any
+
+from msa.model.errors import InputError
+
+MiB = 1 << 20
+GiB = 1 << 30
+LARGEST_SIZE = 1 << 56
+"""Of a memory or a value, so that sums of sizes stay within 64 bits."""
+
+ALTERNATE_SPEED_UP = 20
+
+_TPU = {
+    "alternate_alignment": 4096,
+    "default_alignment": 512,
+    "max_prefetches": 40,
+    "max_evictions": 40,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    name: {
+        "default_bytes": default * GiB,
+        "default_bandwidth": bandwidth,
+        "matrix_rate": matrix,
+        "vector_rate": vector,
+        "alternate_bytes": alternate * MiB,
+        **_TPU,
+    }
+    for name, default, bandwidth, matrix, vector, alternate in [
+        ("tpu-v5e", 16, 8.2e11, 1.97e14, 6e12, 112),
+        ("tpu-v5p", 95, 2.765e12, 4.59e14, 1.4e13, 48),
+        ("tpu-v6e", 32, 1.64e12, 9.18e14, 7e12, 96),
+    ]
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """Sizes are bytes, and bandwidths and rates are per second."""
+
+    alternate_bytes: int
+    default_bandwidth: float
+    alternate_bandwidth: float | None = None
+    """None: 20 times `default_bandwidth`."""
+    default_bytes: int | None = None
+    """A program that needs more still gets its plan, and the summary says by how much."""
+    matrix_rate: float = 1.97e14
+    vector_rate: float = 6e12
+    link_bandwidth: float | None = None
+    """None: collectives take no time on the links."""
+    alternate_alignment: int = 1
+    default_alignment: int = 1
+    max_prefetches: int | None = None
+    """How many may be in flight at once. None: any number."""
+    max_evictions: int | None = None
+    name: str = "custom"
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            given = getattr(self, field.name)
+            if field.name == "name" or (given is None and field.default is None):
+                continue
+            is_rate = field.name.endswith(("_bandwidth", "_rate"))
+            checked = _rate(field.name, given) if is_rate else _count(field.name, given)
+            object.__setattr__(self, field.name, checked)
+        if not isinstance(self.name, str):
+            raise InputError(f"a target's name must be text, not {self.name!r}")
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Target:
+        """`tpu-v5e`, `tpu-v5p` or `tpu-v6e`, with any fields changed."""
+        if name not in PRESETS:
+            raise InputError(f"unknown target {name!r}; the presets are {', '.join(PRESETS)}")
+        known = [field.name for field in fields(cls)]
+        if unknown := [key for key in changes if key not in known]:
+            raise InputError(f"a target has no {unknown[0]!r}; it has {', '.join(known)}")
+        return cls(**{"name": name, **PRESETS[name], **changes})
+
+    @property
+    def effective_alternate_bandwidth(self) -> float:
+        return self.alternate_bandwidth or ALTERNATE_SPEED_UP * self.default_bandwidth
+
+
+def _rate(name: str, given: object) -> float:
+    if (
+        isinstance(given, numbers.Real)
+        and not isinstance(given, bool)
+        and 0 < float(given) < math.inf
+    ):
+        return float(given)
+    raise InputError(f"a target's {name} must be a positive number, not {given!r}")
+
+
+def _count(name: str, given: object) -> int:
+    least = 1 if name.endswith("_alignment") else 0
+    is_number = isinstance(given, numbers.Real) and not isinstance(given, bool)
+    whole: Any = given
+    if is_number and least <= whole <= LARGEST_SIZE and whole == int(whole):
+        return int(whole)
+    raise InputError(
+        f"a target's {name} must be a whole number from {least} to 2^56, not {given!r}"
+    )
