@@ -1,1 +1,38 @@
 """Static allocation: give every interval of time an offset in one heap."""
+
+from heap.buffer import Buffer, Gap
+from heap.errors import (
+    AlignmentError,
+    CapacityError,
+    ColocationError,
+    FixedOffsetError,
+    HeapError,
+    InputError,
+    NoFitError,
+    OverlapError,
+    PackingError,
+)
+from heap.incremental import BestFitHeap
+from heap.packer import pack
+from heap.packing import Packing
+from heap.problem import Problem
+from heap.validation import check
+
+__all__ = [
+    "AlignmentError",
+    "BestFitHeap",
+    "Buffer",
+    "CapacityError",
+    "ColocationError",
+    "FixedOffsetError",
+    "Gap",
+    "HeapError",
+    "InputError",
+    "NoFitError",
+    "OverlapError",
+    "Packing",
+    "PackingError",
+    "Problem",
+    "check",
+    "pack",
+]

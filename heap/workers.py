@@ -1,0 +1,49 @@
+"""Threads, the clock and Ctrl-C.
+
+Kernels release the GIL and return after a short slice of work. Between slices their callers ask
+`Workers.expired`, and Python delivers signals, so nothing runs on for long after either.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Workers:
+    """A context in which tasks run on up to `count` threads, for up to `time_limit` seconds."""
+
+    def __init__(self, count: int | None = None, time_limit: float | None = None) -> None:
+        self.count = count or _cores()
+        self.cancelled = False
+        self._deadline = None if time_limit is None else time.monotonic() + time_limit
+        self._pool = ThreadPoolExecutor(self.count, "heap")  # it starts threads only on demand
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.cancelled = True
+        self._pool.shutdown(cancel_futures=True)
+
+    @property
+    def expired(self) -> bool:
+        return self.cancelled or (self._deadline is not None and time.monotonic() >= self._deadline)
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], *, small: bool = False
+    ) -> list[Result]:
+        """Results in the order of `tasks`. `small` ones are not worth a thread."""
+        if small or self.count == 1 or len(tasks) == 1:
+            return [function(task) for task in tasks]
+        return list(self._pool.map(function, tasks))
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
