@@ -1,6 +1,8 @@
 """Plan, verify, time and draw a program's use of an accelerator's two memories."""
 
 from msa.judge.clock import Timing, simulate
+from msa.model.arguments import Result, Use
+from msa.model.builder import ProgramBuilder
 from msa.model.errors import InputError, MsaError, NoFitError, UnsafePlanError
 from msa.model.parts import Value
 from msa.model.placement import Copy, Placement
@@ -17,9 +19,12 @@ __all__ = [
     "Placement",
     "Plan",
     "Program",
+    "ProgramBuilder",
+    "Result",
     "Target",
     "Timing",
     "UnsafePlanError",
+    "Use",
     "Value",
     "simulate",
 ]
