@@ -1,5 +1,6 @@
 """Plan, verify, time and draw a program's use of an accelerator's two memories."""
 
+from msa.hlo.reading import from_jax, parse_hlo, read_hlo
 from msa.judge.clock import Timing, simulate
 from msa.model.arguments import Result, Use
 from msa.model.builder import ProgramBuilder
@@ -8,6 +9,7 @@ from msa.model.parts import Value
 from msa.model.placement import Copy, Placement
 from msa.model.plan import Allocation, Plan
 from msa.model.program import Program
+from msa.model.shape import Shape
 from msa.model.target import Target
 
 __all__ = [
@@ -21,10 +23,14 @@ __all__ = [
     "Program",
     "ProgramBuilder",
     "Result",
+    "Shape",
     "Target",
     "Timing",
     "UnsafePlanError",
     "Use",
     "Value",
+    "from_jax",
+    "parse_hlo",
+    "read_hlo",
     "simulate",
 ]

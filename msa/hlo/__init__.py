@@ -1,0 +1,1 @@
+"""HLO text to `Program`, and `Plan` to HLO text."""

@@ -1,0 +1,292 @@
+"""A scheduled module to a `Program`: a step for each instruction, a value for each definition."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from msa.hlo.collectives import collective_of
+from msa.hlo.custom_calls import RESULT, required_spaces
+from msa.hlo.dataflow import Dataflow, Definition
+from msa.hlo.flatten import Flattened, Slot
+from msa.hlo.ir import ALTERNATE_SPACE, Instruction, Module
+from msa.hlo.metadata import ProvenanceTable
+from msa.hlo.opcodes import FORWARDING
+from msa.hlo.sharing import Pair, Sharing, shared_by_xla
+from msa.hlo.slicing import finest_cut
+from msa.hlo.strip import Assignment
+from msa.hlo.ties import Ties
+from msa.hlo.traffic import TrafficCounter
+from msa.hlo.trips import trip_count
+from msa.hlo.work import WorkCounter, is_free
+from msa.model.errors import InputError
+from msa.model.parts import ALTERNATE, DEFAULT, Access, Position, Region, Source, Space, Step, Value
+from msa.model.program import Program
+
+GUESSED_TRIPS = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Origin:
+    """What a `Program` keeps of its module, to write a plan back or read XLA's."""
+
+    module: Module
+    assignment: Assignment
+    flow: Dataflow
+    order: Flattened
+    ties: Ties
+
+    @staticmethod
+    def of(program: Program) -> Origin:
+        if not isinstance(program, Program):
+            raise InputError(f"expected an msa.Program, not {type(program).__name__}")
+        if not isinstance(program.origin, Origin):
+            raise InputError(
+                f"{program.name} has no HLO behind it. A program from ProgramBuilder or from a "
+                "saved plan has none: read the module with read_hlo"
+            )
+        return program.origin
+
+
+def lower(module: Module, assignment: Assignment, *, trust_schedule: bool) -> Program:
+    """`trust_schedule`: XLA ordered this module, so it has made safe what its aliases force."""
+    return _Lowering(module, assignment, trust_schedule).program()
+
+
+class _Lowering:
+    def __init__(self, module: Module, assignment: Assignment, trust_schedule: bool) -> None:
+        self.module, self.assignment, self.trust_schedule = module, assignment, trust_schedule
+        self.flow = Dataflow(module)
+        self.order = Flattened(module)
+        self.sharing = Sharing()
+        self.ties = Ties(module, self.flow, self.order, self.sharing)
+        self.work = WorkCounter()
+        self.traffic = TrafficCounter()
+        self.provenance = ProvenanceTable(module)
+        self.replicas = module.count("replica_count")
+        self.partitions = module.count("num_partitions")
+        self.done_of = self._pair_starts_with_dones()
+
+    def program(self) -> Program:
+        return Program(
+            name=self.module.name,
+            steps=tuple(map(self._step, self.order.slots)),
+            values=self._values(),
+            regions=tuple(map(self._region, self.order.enter_of)),
+            aliases=tuple(self.ties.places),
+            replicas=self.replicas,
+            partitions=self.partitions,
+            origin=Origin(self.module, self.assignment, self.flow, self.order, self.ties),
+        )
+
+    def _pair_starts_with_dones(self) -> dict[Instruction, Instruction]:
+        """Only within a computation. A pair that a loop separates is handled by `_values`."""
+        done_of = {}
+        for role, done, computation in self.order.slots:
+            if role == "instruction" and done.opcode.endswith("-done"):
+                start = self.flow.value_of[done.operands[0]].instruction
+                if _is_start(start) and computation is self.order.computation_of(start):
+                    done_of[start] = done
+        return done_of
+
+    def _region(self, caller: Instruction) -> Region:
+        kinds: dict[str, Literal["loop", "branch"]] = {"while": "loop", "conditional": "branch"}
+        trips = trip_count(caller) if caller.opcode == "while" else 1
+        return Region(
+            kind=kinds.get(caller.opcode, "call"),
+            name=caller.name,
+            enter=self.order.enter_of[caller],
+            yields=tuple(self.order.end_of[callee] for callee in caller.control_flow),
+            trips=GUESSED_TRIPS if trips is None else trips,
+            trips_guessed=trips is None,
+        )
+
+    def _step(self, slot: Slot) -> Step:
+        role, instruction, computation = slot
+        if role == "instruction":
+            return self._instruction_step(instruction)
+        if role == "enter":
+            meetings = self.flow.meetings[instruction] if instruction.opcode == "while" else []
+            return Step(
+                name=f"{instruction.name}:enter",
+                opcode=role,
+                reads=_touching(self._held_by(instruction.operands)),
+                writes=_touching(meeting.values[1] for meeting in meetings),
+            )
+        name = f"{computation.name}:return"
+        if role == "yield":
+            name = f"{instruction.name}:yield{instruction.control_flow.index(computation)}"
+        return Step(name=name, opcode=role, reads=_touching(self._held_by([computation.root])))
+
+    def _instruction_step(self, instruction: Instruction) -> Step:
+        file, line, op_name = self.provenance.of(instruction)
+        work = self.work.of(instruction)
+        if instruction.opcode in FORWARDING or instruction.opcode.endswith(("-done", "-update")):
+            reads = _touching(self._looked_at(instruction))
+            writes = _touching(self.flow.defined_by[instruction])
+        else:
+            reads, writes = self._accesses(instruction)
+        collective = collective_of(instruction, self.replicas, self.partitions)
+        if collective:
+            operands = (self.flow.value_of[operand].name for operand in instruction.operands)
+            collective = replace(collective, operands=tuple(operands))
+        done = self.done_of.get(instruction)
+        return Step(
+            name=instruction.name,
+            opcode=instruction.opcode,
+            reads=reads,
+            writes=writes,
+            matrix_flops=work.matrix_flops,
+            vector_ops=work.vector_ops,
+            done=None if done is None else self.order.step_of[done],
+            collective=collective,
+            source=Source(file, line) if file else None,
+            op_name=op_name,
+        )
+
+    def _held_by(self, instructions: Iterable[Instruction]) -> list[Definition]:
+        """Every value in the results of these instructions, and all that those may stand for."""
+        held = [value for each in instructions for _, value in self.flow.value_of[each].walk()]
+        seen = set(held)
+        for value in held:
+            held += (choice for choice in value.stands_for if choice not in seen)
+            seen.update(value.stands_for)
+        return held
+
+    def _looked_at(self, instruction: Instruction) -> list[Definition]:
+        """What a step that only passes values on has to read. That is seldom an array."""
+        opcode, operands = instruction.opcode, instruction.operands
+        if opcode.endswith("-done"):
+            start = self.flow.value_of[operands[0]]
+            if self.done_of.get(start.instruction) is not instruction:
+                return self._held_by(operands)
+            return [] if start.is_array else [start]
+        if opcode == "get-tuple-element":
+            return [self.flow.value_of[operands[0]]]
+        return self._held_by(operands[1:]) if opcode == "add-dependency" else []
+
+    def _accesses(self, instruction: Instruction) -> tuple[tuple[Access, ...], tuple[Access, ...]]:
+        value_of = self.flow.value_of
+        is_shallow = instruction.opcode == "copy" and instruction.shape.is_tuple
+        moves_bytes = not is_shallow and not is_free(instruction)
+        traffic = self.traffic.of(instruction)
+        spaces = required_spaces(instruction, self.assignment)
+
+        read = dict.fromkeys(self._held_by(instruction.operands), 0)
+        demanded: dict[Definition, Space] = {}
+        for number, operand in enumerate(instruction.operands):
+            for index, array in operand.shape.leaves:
+                value = value_of[operand].at(index)
+                read[value] += moves_bytes * min(array.size, traffic.reads.get(number, array.size))
+                if (number, index) in spaces:
+                    demanded[value] = spaces[number, index]
+        reads = tuple(Access(each.name, size, demanded.get(each)) for each, size in read.items())
+
+        overwritable = self._overwritable(instruction, read)
+        writes = []
+        for value in self.flow.defined_by[instruction]:
+            size = value.shape.size if moves_bytes and value.is_array else 0
+            size = min(size, traffic.writes.get(value.index, size))
+            space = spaces.get((RESULT, value.index))
+            writes.append(Access(value.name, size, space, tuple(overwritable.get(value, ()))))
+        return reads, tuple(writes)
+
+    def _overwritable(
+        self, instruction: Instruction, read: Iterable[Definition]
+    ) -> dict[Definition, dict[str, None]]:
+        """For each result, the names of the values whose place it may take."""
+        result = self.flow.value_of[instruction]
+        operands = [self.flow.value_of[operand] for operand in instruction.operands]
+        allowed = dict.fromkeys([*self.sharing.may(instruction), *shared_by_xla(instruction)])
+        slots: dict[Definition, list[int]] = defaultdict(list)
+        for number, operand in enumerate(operands):
+            for _, value in operand.walk():
+                slots[value].append(number)
+        found: dict[Definition, dict[str, None]] = defaultdict(dict)
+        for index, number, _ in allowed:
+            old, new = operands[number], result.at(index)
+            # A value that is also read through another view, such as a transpose, is not safe.
+            is_safe = all(Pair(index, other) in allowed for other in slots[old])
+            is_writable = old.is_array and old.instruction.opcode != "constant"
+            if is_safe and is_writable and self.ties.size(old) == self.ties.size(new):
+                found[new][old.name] = None
+        if self.trust_schedule and instruction not in self.done_of:
+            members: dict[Definition, list[str]] = defaultdict(list)
+            for old in read:
+                members[self.ties.leader(old)].append(old.name)
+            for new in self.flow.defined_by[instruction]:
+                found[new].update(dict.fromkeys(members.get(self.ties.leader(new), ())))
+        return found
+
+    def _values(self) -> dict[str, Value]:
+        positions: dict[Definition, dict[Position, None]] = defaultdict(dict)
+        to_host: set[Definition] = set()
+        spaces = self._callers_demands()
+        for instruction, result in self.flow.value_of.items():
+            held = list(result.walk())
+            for index, value in held:
+                positions[value][Position(instruction.opcode, index)] = None
+            if instruction.opcode == "tuple-select":
+                for value in self._held_by(instruction.operands[1:]):
+                    positions[value][Position(instruction.opcode)] = None
+            if _is_host_transfer(instruction):
+                to_host.update(self._held_by([instruction, *instruction.operands]))
+            if _is_start(instruction) and instruction not in self.done_of:
+                # It finishes in some other computation, so no step is safe for a copy.
+                spaces.update((value, DEFAULT) for _, value in held)
+        return {
+            value.name: self._value(value, tuple(places), spaces.get(value), value in to_host)
+            for value, places in positions.items()
+        }
+
+    def _callers_demands(self) -> dict[Definition, Space]:
+        """The parameters and results that the module's signature puts on chip."""
+        entry = self.module.entry
+        ends = {parameter: parameter for parameter in entry.parameters}
+        ends[entry.root] = self.assignment.root_of(entry)
+        return {
+            self.flow.value_of[end].at(index): ALTERNATE
+            for end, written in ends.items()
+            for index, array in self.assignment.shape_of(written).leaves
+            if array.memory_space == ALTERNATE_SPACE
+        }
+
+    def _value(
+        self, value: Definition, positions: tuple[Position, ...], space: Space | None, to_host: bool
+    ) -> Value:
+        instruction, shape = value.instruction, value.shape
+        role: Literal["temporary", "parameter", "constant"] = "temporary"
+        if instruction.opcode == "constant":
+            role = "constant"
+        elif instruction.opcode == "parameter":
+            is_entry = self.order.computation_of(instruction) is self.module.entry
+            role = "parameter" if is_entry else role
+        size = self.ties.size(value)
+        cut = finest_cut(shape) if value.is_array and size == shape.size else None
+        return Value(
+            name=value.name,
+            size=size,
+            role=role,
+            kind="array" if value.is_array else "tuple" if shape.is_tuple else "token",
+            space=shape.memory_space or space,
+            shape=shape,
+            positions=positions,
+            host_transfer=to_host,
+            slice_bytes=cut.bytes if cut else 0,
+        )
+
+
+def _touching(values: Iterable[Definition]) -> tuple[Access, ...]:
+    """Accesses that keep values alive but move no bytes."""
+    return tuple(Access(value.name, 0) for value in dict.fromkeys(values))
+
+
+def _is_start(instruction: Instruction) -> bool:
+    return instruction.opcode.endswith("-start") or instruction.opcode in ("send", "recv")
+
+
+def _is_host_transfer(instruction: Instruction) -> bool:
+    is_marked = instruction.attributes.get("is_host_transfer") == "true"
+    return is_marked or instruction.opcode in ("infeed", "outfeed")

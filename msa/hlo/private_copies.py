@@ -1,0 +1,82 @@
+"""Insert the `copy` instructions that a module's aliases need, as XLA's copy insertion does.
+
+A loop overwrites its initial state, and an update its operand. Where such a value is still needed,
+or is a constant or a parameter that was not donated, the step must be given a copy of it instead.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msa.hlo.ir import Computation, Instruction, Names
+from msa.hlo.lowering import Origin
+from msa.model.interference import Interference
+from msa.model.shape import Index
+
+
+class _Use(NamedTuple):
+    """An operand of `user`, or with no user, the root of the computation."""
+
+    user: Instruction | None
+    operand: int = 0
+
+
+def insert_private_copies(origin: Origin, needed: Sequence[Interference]) -> None:
+    wanted: dict[Computation, dict[_Use, set[Index]]] = defaultdict(lambda: defaultdict(set))
+    for step, value, alias, _ in needed:
+        role, instruction, computation = origin.order.slots[step]
+        if alias is None:
+            outputs = origin.flow.value_of[computation.root].arrays()
+            wanted[computation][_Use(None)].update(at for at, each in outputs if each.name == value)
+        elif role in ("yield", "return"):
+            wanted[computation][_Use(None)].add(origin.ties.places[alias].result_index)
+        else:
+            _, operand, index = origin.ties.places[alias]
+            wanted[computation][_Use(instruction, operand)].add(index)
+    names = origin.module.instruction_names()
+    for computation, uses in wanted.items():
+        _Rewriter(computation, names).rewrite(uses)
+
+
+class _Rewriter:
+    def __init__(self, computation: Computation, names: Names) -> None:
+        self.computation, self.names = computation, names
+        self.instructions: list[Instruction] = []
+        self.replaced: list[Instruction] = []
+
+    def rewrite(self, uses: dict[_Use, set[Index]]) -> None:
+        computation = self.computation
+        for user in computation.instructions:
+            for number, operand in enumerate(user.operands):
+                if indices := uses.get(_Use(user, number)):
+                    user.operands[number] = self._copied(operand, indices)
+            self.instructions.append(user)
+        if indices := uses.get(_Use(None)):
+            computation.root = self._copied(computation.root, indices)
+        used = {each for user in self.instructions for each in (*user.operands, *user.predecessors)}
+        unused = set(self.replaced) - used
+        computation.instructions = [each for each in self.instructions if each not in unused]
+
+    def _copied(self, holder: Instruction, indices: Iterable[Index]) -> Instruction:
+        """An instruction like `holder`, with copies of the arrays at `indices`."""
+        if not holder.shape.is_tuple:
+            return self._add(holder.derive("private-copy", holder.shape, "copy", holder))
+        inner: dict[int, list[Index]] = defaultdict(list)
+        for index in indices:
+            inner[index[0]].append(index[1:])
+        elements = []
+        for number, shape in enumerate(holder.shape.elements):
+            if holder.opcode == "tuple":
+                element = holder.operands[number]
+            else:
+                opcode = "get-tuple-element"
+                element = self._add(holder.derive(opcode, shape, opcode, holder, index=str(number)))
+            elements.append(self._copied(element, inner[number]) if number in inner else element)
+        if holder.opcode == "tuple":
+            self.replaced.append(holder)
+        return self._add(holder.derive("tuple", holder.shape, "tuple", *elements))
+
+    def _add(self, instruction: Instruction) -> Instruction:
+        instruction.name = self.names.fresh(instruction.name)
+        self.instructions.append(instruction)
+        return instruction

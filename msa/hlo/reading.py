@@ -1,0 +1,123 @@
+"""The front door: a file, a text or a JAX computation to a `Program`."""
+
+import math
+import os
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+
+from heap import files
+from msa.hlo.check import check_module
+from msa.hlo.foreign import module_in_dump, refuse_binary, refuse_other_text
+from msa.hlo.ir import Module
+from msa.hlo.lowering import Origin, lower
+from msa.hlo.metadata import estimated_cycles
+from msa.hlo.parser import parse_module
+from msa.hlo.private_copies import insert_private_copies
+from msa.hlo.schedule import schedule
+from msa.hlo.source import Source
+from msa.hlo.strip import Assignment, strip
+from msa.hlo.unshare import unshare
+from msa.model.errors import InputError
+from msa.model.interference import interferences
+from msa.model.program import Program
+from msa.model.validation import check_structure
+
+MAX_COPY_ROUNDS = 20
+
+
+def read_hlo(path: str | os.PathLike[str], *, clock_hz: float | None = None) -> Program:
+    """Read HLO text from a file, which may be gzipped, from an XLA dump folder, or from `-`.
+
+    A memory-space assignment in the module is taken out; `as_compiled` gives it back. With
+    `clock_hz`, a step that has the compiler's `estimated_cycles` takes that long to compute.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"read_hlo takes a path, not {type(path).__name__}")
+    if "\n" in os.fspath(path):
+        raise InputError("read_hlo takes a path. For HLO text, use parse_hlo")
+    if path != "-" and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a long name)
+        path = module_in_dump(Path(path))
+    name = files.source_name(path)
+    data = files.read_bytes(path, error=InputError)
+    refuse_binary(name, data)
+    return parse_hlo(files.decode(data, name, error=InputError), name=name, clock_hz=clock_hz)
+
+
+def parse_hlo(text: str, *, name: str = "<hlo>", clock_hz: float | None = None) -> Program:
+    """As `read_hlo`, from text. Errors call the text `name`."""
+    if not isinstance(text, str):
+        raise InputError(f"parse_hlo takes HLO text, not {type(text).__name__}")
+    source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    refuse_other_text(source)
+    module = parse_module(source)
+    check_module(module)
+    program = _program(module)
+    return program if clock_hz is None else _timed_by_cycles(program, clock_hz)
+
+
+def from_jax(compiled: object, *, clock_hz: float | None = None) -> Program:
+    """The program behind `jax.jit(f).lower(*args).compile()`.
+
+    What `lower` alone returns works too, but is neither fused nor scheduled.
+    """
+    as_text = getattr(compiled, "as_text", None)
+    if not callable(as_text):
+        raise InputError(
+            f"from_jax takes jax.jit(f).lower(*args).compile(), not {type(compiled).__name__}"
+        )
+    is_lowered = hasattr(compiled, "compile")
+    text = as_text("hlo", debug_info=True) if is_lowered else as_text()
+    if not text:
+        raise InputError("this JAX backend does not give the HLO text of what it compiled")
+    return parse_hlo(text, name="<jax>", clock_hz=clock_hz)
+
+
+def _program(module: Module) -> Program:
+    notes = []
+    was_scheduled = module.is_scheduled
+    unshare(module)
+    assignment = strip(module)
+    if not was_scheduled:
+        schedule(module)
+        notes.append(
+            "The module has no schedule, so its steps are in a memory-aware order of ours."
+        )
+    program, copies = _lower_safely(module, assignment, was_scheduled)
+    if copies:
+        notes.append(
+            f"Inserted {copies:,} {'copy' if copies == 1 else 'copies'} (private-copy) of values "
+            "that a loop, a branch or an update in place would have overwritten too soon."
+        )
+    return replace(program, notes=tuple(notes)) if notes else program
+
+
+def _lower_safely(module: Module, assignment: Assignment, trust: bool) -> tuple[Program, int]:
+    """A program whose aliases overwrite nothing that is live, and how many copies that took."""
+    copies = 0
+    for _ in range(MAX_COPY_ROUNDS):
+        program = lower(module, assignment, trust_schedule=trust)
+        check_structure(program)
+        if not (needed := interferences(program)):
+            return program, copies
+        insert_private_copies(Origin.of(program), needed)
+        copies += len(needed)
+    step, _, _, (first, second) = needed[0]
+    culprit = Origin.of(program).order.slots[step].instruction
+    raise culprit.error(f"puts {first} and {second} at one address, and no copy separates them")
+
+
+def _timed_by_cycles(program: Program, clock_hz: float) -> Program:
+    if isinstance(clock_hz, bool) or not isinstance(clock_hz, Real) or not 0 < clock_hz < math.inf:
+        raise InputError(f"clock_hz must be a positive number such as 1.5e9, not {clock_hz!r}")
+    seconds = {
+        instruction.name: cycles / clock_hz
+        for instruction in Origin.of(program).order.step_of
+        if (cycles := estimated_cycles(instruction))
+    }
+    if not seconds:
+        raise InputError(
+            f"{program.name} has no estimated_cycles. The TPU compiler writes them only in the "
+            "final module, which compiled.as_text() gives"
+        )
+    return program.with_step_seconds(seconds)

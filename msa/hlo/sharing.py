@@ -1,0 +1,162 @@
+"""When a result must, or may, take the place of an operand."""
+
+import re
+from typing import NamedTuple
+
+from msa.hlo.ir import Computation, Instruction, origin
+from msa.hlo.opcodes import ELEMENTWISE
+from msa.model.shape import Index, Shape
+
+_ALIAS = re.compile(r"\{([\d, ]*)\}\s*:\s*\(\s*(\d{1,9})\s*,\s*\{([\d, ]*)\}")
+_SHARED_BY_XLA = re.compile(r'"aliasing_operands":\{"lists":\[(\{.*?\})\]\}')
+
+
+class Pair(NamedTuple):
+    """A place in a result, and a place in an operand or parameter."""
+
+    result_index: Index
+    operand: int
+    operand_index: Index = ()
+
+
+def parse_pairs(text: str, result: Shape, operands: list[Shape]) -> list[Pair]:
+    """Read `{ {0}: (2, {}), ... }`, giving a pair for each array. Raises ValueError if unfit."""
+    pairs: list[Pair] = []
+    written = _ALIAS.findall(text)
+    if len(written) != text.count(":"):
+        raise ValueError("is not a list such as { {0}: (1, {}) }")
+    for outer, number, inner in written:
+        to, source = _index(outer), _index(inner)
+        try:
+            leaves = zip(result.at(to).leaves, operands[int(number)].at(source).leaves, strict=True)
+            pairs += (Pair(to + a, int(number), source + b) for (a, _), (b, _) in leaves)
+        except (IndexError, ValueError):
+            raise ValueError(f"pairs {{{outer}}} with a place that does not match it") from None
+    return pairs
+
+
+class Sharing:
+    """Looks into each fused computation once, however many instructions call it."""
+
+    def __init__(self) -> None:
+        self._in_place: dict[Computation, list[Pair]] = {}
+        self._elementwise: dict[Computation, list[int]] = {}
+
+    def must(self, instruction: Instruction) -> list[Pair]:
+        """The results that are updates in place."""
+        opcode, operands, shape = instruction.opcode, instruction.operands, instruction.shape
+        pairs = _declared(instruction)
+        match opcode:
+            case "dynamic-update-slice" | "set-dimension-size":
+                pairs.append(Pair((), 0))
+            case "scatter" | "all-reduce-start":
+                if "nvshmem" not in instruction.attributes.get("backend_config", ""):
+                    leaves = shape.leaves[: len(operands)]
+                    pairs += (Pair(index, number) for number, (index, _) in enumerate(leaves))
+            case "ragged-all-to-all":
+                pairs.append(Pair((), 1))
+            case "collective-permute" | "collective-permute-start" if len(operands) == 4:
+                if "slice_sizes" in instruction.attributes:
+                    prefix = (1,) if opcode.endswith("-start") else ()
+                    pairs += (Pair(prefix + at, 1, at) for at, _ in operands[1].shape.leaves)
+            case "fusion":
+                pairs += self._updated_in(instruction.callee())
+            case _ if instruction.async_phase == "start":
+                wrapped = instruction.wrapped
+                inner = self.must(wrapped) if not pairs else []
+                pairs += (pair._replace(result_index=(1, *pair.result_index)) for pair in inner)
+        # Where an attribute and the fused computation both speak of a result, the attribute wins.
+        return list({pair.result_index: pair for pair in reversed(pairs)}.values())[::-1]
+
+    def may(self, instruction: Instruction) -> list[Pair]:
+        """The results that can be written over an operand that nothing reads afterwards."""
+        opcode, operands = instruction.opcode, instruction.operands
+        results = instruction.shape.leaves
+        if opcode in ELEMENTWISE:
+            pairs = [Pair(at, number) for at, _ in results for number in range(len(operands))]
+        elif opcode == "fusion":
+            numbers = self._read_elementwise(instruction.callee())
+            pairs = [Pair(at, number) for at, _ in results for number in numbers]
+        elif opcode == "sort":
+            pairs = [Pair(at, number) for number, (at, _) in enumerate(results[: len(operands)])]
+        elif opcode == "triangular-solve" and len(operands) == 2:
+            pairs = [Pair((), 1)]
+        else:
+            return []
+        shape = instruction.shape
+        return [
+            pair for pair in pairs if operands[pair.operand].shape == shape.at(pair.result_index)
+        ]
+
+    def _updated_in(self, body: Computation) -> list[Pair]:
+        if body not in self._in_place:
+            self._in_place[body] = [
+                Pair(index, int(source[0].literal), source[1])
+                for index, _ in body.root.shape.leaves
+                if (source := self._updated(*origin(body.root, index)))
+            ]
+        return self._in_place[body]
+
+    def _updated(self, instruction: Instruction, index: Index) -> tuple[Instruction, Index] | None:
+        """The fused parameter that a position is an update of, if it is one."""
+        for pair in self.must(instruction):
+            if pair.result_index == index:
+                source, inner = origin(instruction.operands[pair.operand], pair.operand_index)
+                if source.opcode == "parameter":
+                    return source, inner
+                if source.opcode == "fusion":
+                    return self._updated(source, inner)
+        return None
+
+    def _read_elementwise(self, body: Computation) -> list[int]:
+        """The parameters from which only elementwise operations lead to the root."""
+        if body not in self._elementwise:
+            mixed: set[Instruction] = set()
+            for user in reversed(body.instructions):
+                if user in mixed or not (user.opcode in ELEMENTWISE or user.opcode == "tuple"):
+                    mixed.update(user.operands)
+                elif user.opcode != "tuple":
+                    order = user.shape.minor_to_major
+                    mixed.update(op for op in user.operands if op.shape.minor_to_major != order)
+            self._elementwise[body] = [
+                number for number, parameter in enumerate(body.parameters) if parameter not in mixed
+            ]
+        return self._elementwise[body]
+
+
+def shared_by_xla(instruction: Instruction) -> list[Pair]:
+    """The pairs that XLA's own assignment overlaid, which its backend has therefore made safe.
+
+    Each list in `aliasing_operands` counts the operands and then the results.
+    """
+    found = _SHARED_BY_XLA.search(instruction.attributes.get("backend_config", ""))
+    if not found:
+        return []
+    operands, results = instruction.operands, instruction.shape.leaves
+    pairs: list[Pair] = []
+    for listed in found[1].split("},"):
+        numbers = [int(number) for number in re.findall(r"\d{1,9}", listed)]
+        pairs += (
+            Pair(results[result - len(operands)][0], operand)
+            for operand in numbers
+            for result in numbers
+            if operand < len(operands) <= result < len(operands) + len(results)
+        )
+    return pairs
+
+
+def without_xla_sharing(backend_config: str) -> str:
+    return _SHARED_BY_XLA.sub('"aliasing_operands":{"lists":[]}', backend_config)
+
+
+def _declared(instruction: Instruction) -> list[Pair]:
+    if not (text := instruction.attributes.get("output_to_operand_aliasing")):
+        return []
+    try:
+        return parse_pairs(text, instruction.shape, [each.shape for each in instruction.operands])
+    except ValueError as error:
+        raise instruction.error(f"has an output_to_operand_aliasing that {error}") from None
+
+
+def _index(text: str) -> Index:
+    return tuple(int(number) for number in re.findall(r"\d{1,9}", text))
