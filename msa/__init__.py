@@ -1,5 +1,7 @@
 """Plan, verify, time and draw a program's use of an accelerator's two memories."""
 
+from msa.hlo.compiled import as_compiled
+from msa.hlo.emit import to_hlo
 from msa.hlo.reading import from_jax, parse_hlo, read_hlo
 from msa.judge.clock import Timing, simulate
 from msa.model.arguments import Result, Use
@@ -29,8 +31,10 @@ __all__ = [
     "UnsafePlanError",
     "Use",
     "Value",
+    "as_compiled",
     "from_jax",
     "parse_hlo",
     "read_hlo",
     "simulate",
+    "to_hlo",
 ]

@@ -32,6 +32,12 @@ def finest_cut(shape: Shape) -> Cut | None:
     return None
 
 
+def as_bytes(shape: Shape) -> Shape:
+    """A view that can be cut where the array's own dimensions cannot, as XLA's prefetches use."""
+    is_tiled = shape.tiles and shape.size % 1024 == 0
+    return Shape("s8", (shape.size,), tiles=((1024,), (128,), (4, 1)) if is_tiled else ())
+
+
 def slice_of(shape: Shape, first: int, last: int) -> tuple[Shape, str] | None:
     """The shape and the `slice=` attribute that take the bytes `[first, last)`, if any do."""
     cut = finest_cut(shape)

@@ -127,7 +127,10 @@ def _slices(join: Instruction) -> list[Move]:
     sources = {start.operands[0] for start in starts}
     if len(sources) != 1 or join.shape.memory_space != ALTERNATE_SPACE:
         return []
-    if sources.pop().shape != _off_chip(join.shape) or not all(
+    whole = sources.pop().shape
+    if whole.memory_space or whole.is_tuple or whole.size != join.shape.size:
+        return []
+    if not all(
         start.async_phase == "start" and start.wrapped.opcode == "slice" for start in starts
     ):
         return []
@@ -145,10 +148,15 @@ def _remove(computation: Computation, moves: list[Move], assignment: Assignment)
     if not moves:
         return
     moved = assignment.moved
-    for move in moves:
-        source = move.start.operands[0]
-        moved[move.result] = moved.get(source, source)
-    gone = {each for move in moves for each in (move.start, move.done, move.result)}
+    for start, done, _, result, _ in moves:
+        source = start.operands[0]
+        moved[done] = moved.get(source, source)
+        if _off_chip(result.shape) == _off_chip(source.shape):
+            moved[result] = moved[done]
+        else:  # The array was sliced as plain bytes, and the join gives it its shape back.
+            result.opcode, result.operands, result.attributes = "bitcast", [source], {}
+    gone = {each for move in moves for each in (move.start, move.done)}
+    gone.update(move.result for move in moves if move.result in moved)
     assignment.moves += moves
     assignment.orders[computation] = computation.instructions
     assignment.roots[computation] = computation.root

@@ -1,0 +1,295 @@
+"""A placement to HLO text: the module that was read, with `S(1)` and the copies written in."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, takewhile
+
+from msa.hlo.async_copies import CopySpeller
+from msa.hlo.dataflow import Definition
+from msa.hlo.fused_spaces import mark_fused
+from msa.hlo.ir import Computation, Instruction, Names
+from msa.hlo.lowering import Origin
+from msa.hlo.opcodes import FORWARDING
+from msa.hlo.printer import print_module
+from msa.hlo.sharing import without_xla_sharing
+from msa.hlo.writer import Contents, Version, Writer, contents_of, placed, versions_in
+from msa.model.errors import InputError, UnsafePlanError
+from msa.model.parts import ALTERNATE
+from msa.model.placement import Copy, Placement, copy_events
+from msa.model.plan import Plan
+from msa.model.shape import Index, Shape
+
+_PLUMBING = ("bitcast", "get-tuple-element", "tuple")
+
+
+def to_hlo(plan: Plan | Placement) -> str:
+    """The module that the plan's program was read from, with the plan written into it.
+
+    Its instructions keep their names and order. Offsets are not part of HLO text.
+    """
+    if not isinstance(plan, Plan | Placement):
+        raise InputError(f"to_hlo takes a Plan or a Placement, not {type(plan).__name__}")
+    emitter = _Emitter(plan.placement)
+    module = emitter.origin.module
+    entry = _Block(emitter, module.entry, None, []).write()
+    computations = list(_callees_first(entry, set()))
+    # Only new computations can be renamed: the others are shared with the program.
+    kept = set(module.computations)
+    names = Names(each.name for each in computations if each in kept)
+    for computation in computations:
+        if computation not in kept:
+            computation.name = names.fresh(computation.name)
+    return print_module(replace(module, computations=computations, entry=entry))
+
+
+class _Emitter:
+    """What the blocks of one module share."""
+
+    def __init__(self, placement: Placement) -> None:
+        self.placement, self.program = placement, placement.program
+        self.origin = Origin.of(self.program)
+        self.names = self.origin.module.instruction_names()
+        held = self.origin.flow.value_of.values()
+        self.definitions = {value.name: value for result in held for _, value in result.walk()}
+        self.exits = {region.exit for region in self.program.regions}
+        self.copies = list(map(self._ahead_of_plumbing, placement.copies))
+        self.events = copy_events(self.copies)
+        self.speller = CopySpeller(self.copies, self.names)
+        self.arrivals: dict[str, list[int]] = {}
+        for copy in sorted(self.copies, key=lambda copy: copy.done):
+            if copy.kind == "prefetch":
+                self.arrivals.setdefault(copy.value, []).append(copy.done)
+        for alias in self.program.aliases:
+            sites = self.program.sites(alias)
+            if len({self.on_chip(step, self.definitions[name]) for step, name in sites}) > 1:
+                raise UnsafePlanError(f"the {alias} is in both memories")
+
+    def on_chip(self, step: int, value: Definition) -> bool:
+        is_pinned = self.program.values[value.name].space == ALTERNATE
+        return is_pinned or (step, value.name) in self.placement.alternate
+
+    def is_next_read_from_chip(self, step: int, value: Definition) -> bool:
+        """Whether the next reader will use what is on chip now, and not a later prefetch."""
+        readers, arrivals = self.program.readers[value.name], self.arrivals.get(value.name, [])
+        if (position := bisect_left(readers, step)) == len(readers):
+            return False
+        reader = readers[position]
+        is_refetched = bisect_right(arrivals, step) < bisect_right(arrivals, reader)
+        return self.on_chip(reader, value) and not is_refetched
+
+    def _ahead_of_plumbing(self, copy: Copy) -> Copy:
+        """Finish a copy before the bitcasts and tuples that lead to its reader, to feed them."""
+        steps, block_of = self.program.steps, self.program.block_of
+        start, done = copy.start, copy.done
+        is_in_one_block = 0 <= start <= done < len(steps) and block_of[start] is block_of[done]
+        if not is_in_one_block or {start, done} & self.exits or copy.value not in self.definitions:
+            raise UnsafePlanError(
+                f"the {copy.kind} of {copy.value} cannot run from step {start} to step {done}"
+            )
+        while done - 1 > start and steps[done - 1].opcode in _PLUMBING:
+            done -= 1
+        return replace(copy, done=done)
+
+
+class _Block:
+    """Rewrites one computation. `arguments` are what its caller passes to its parameters."""
+
+    def __init__(
+        self,
+        emitter: _Emitter,
+        computation: Computation,
+        caller: Instruction | None,
+        arguments: Sequence[Contents],
+    ) -> None:
+        self.emitter, self.computation, self.caller = emitter, computation, caller
+        self.flow, self.order = emitter.origin.flow, emitter.origin.order
+        self.arguments = dict(zip(computation.parameters, arguments, strict=False))
+        self.writer = Writer(emitter.names, computation.root)
+        self.rewritten: dict[Instruction, Instruction] = {}
+        self.returned: Contents = None
+
+    def write(self) -> Computation:
+        computation = self.computation
+        for instruction in computation.instructions:
+            self._run_copies(self.order.first_step_of(instruction))
+            self._rewrite(instruction)
+        end = self.order.end_of[computation]
+        self._run_copies(end)
+        self.returned = self._returned(end)
+        root = self._supply(computation.root, self.returned)
+        parameters = [self.rewritten[parameter] for parameter in computation.parameters]
+        return replace(
+            computation, instructions=self.writer.instructions, root=root, parameters=parameters
+        )
+
+    def _run_copies(self, step: int) -> None:
+        emitter = self.emitter
+        for number, is_done in emitter.events.get(step, ()):
+            copy = emitter.copies[number]
+            value = emitter.definitions[copy.value]
+            if is_done:
+                emitter.speller.finish(number, value, self.writer)
+            else:
+                self._bring_forward(value)
+                source = self._version(step, value, on_chip=copy.kind == "eviction")
+                emitter.speller.start(number, source, self.writer)
+
+    def _bring_forward(self, value: Definition) -> None:
+        """A copy may start before the parameter or constant that names its source."""
+        if self._has(value):
+            return
+        rest = [each for each in self.computation.instructions if each not in self.rewritten]
+        inputs = ("parameter", "constant")
+        own = [value.instruction] if value.instruction in rest else self.computation.parameters
+        for instruction in chain(takewhile(lambda each: each.opcode in inputs, rest), own):
+            if instruction.opcode in inputs and not self._has(value):
+                self._rewrite(instruction)
+
+    def _has(self, value: Definition) -> bool:
+        return (value, False) in self.writer.latest or (value, True) in self.writer.latest
+
+    def _rewrite(self, old: Instruction) -> None:
+        if old in self.rewritten:
+            return
+        step, writer = self.order.step_of[old], self.writer
+        new = replace(old, attributes=dict(old.attributes), callees=dict(old.callees))
+        new.predecessors = tuple(self.rewritten[p] for p in old.predecessors if p in self.rewritten)
+        if config := old.attributes.get("backend_config"):
+            new.attributes["backend_config"] = without_xla_sharing(config)
+        if old in self.arguments:
+            contents = self.arguments[old]
+        elif old.opcode == "get-tuple-element":
+            contents = self._rewrite_element(old, new, step)
+        elif old.control_flow:
+            contents = self._rewrite_region(old, new)
+        else:
+            new.operands = [self._operand(old, operand, step) for operand in old.operands]
+            contents = self._result(old, [writer.contents[operand] for operand in new.operands])
+        new.shape = placed(old.shape, contents)
+        if "calls" in new.callees:
+            mark_fused(new)
+        self.rewritten[old] = writer.append(new, contents)
+
+    def _operand(self, user: Instruction, operand: Instruction, step: int) -> Instruction:
+        if user.opcode.endswith(("-done", "-update")):
+            return self.rewritten[operand]
+        pick = self._passed_on if user.opcode in FORWARDING else self._read
+        wanted = contents_of(self.flow.value_of[operand], lambda _, value: pick(step, value))
+        return self._supply(operand, wanted)
+
+    def _result(self, old: Instruction, given: Sequence[Contents]) -> Contents:
+        """New versions of what an instruction defines, and the given ones of what it passes on."""
+        step = self.order.step_of[old]
+        known = {version.value: version for _, version in versions_in(tuple(given))}
+
+        def version(_: Index, value: Definition) -> Version:
+            if value not in known:
+                known[value] = Version(value, self.emitter.on_chip(step, value))
+            return known[value]
+
+        return contents_of(self.flow.value_of[old], version)
+
+    def _rewrite_element(self, old: Instruction, new: Instruction, step: int) -> Contents:
+        new.operands = [self.rewritten[old.operands[0]]]
+        elements = self.writer.contents[new.operands[0]]
+        assert isinstance(elements, tuple)
+        element = elements[old.tuple_index]
+        if not (isinstance(element, Version) and element.on_chip):
+            return element
+        # To name a version that has left the chip would keep it there, by XLA's live ranges.
+        if (current := self._passed_on(step, element.value)) is not element:
+            array = self.writer.view(current, old.shape)
+            new.operands = [
+                self.writer.add("tuple", Shape.tuple_of(array.shape), [array], (current,))
+            ]
+            new.attributes["index"] = "0"
+        return current
+
+    def _rewrite_region(self, old: Instruction, new: Instruction) -> Contents:
+        enter = self.order.enter_of[old]
+        passed = [self._passed_in(enter, self.flow.value_of[each]) for each in old.operands]
+        new.operands = list(map(self._supply, old.operands, passed))
+        if old.opcode == "while":
+            given = dict(versions_in(passed[0]))
+            for index, (_, current, _, _) in self.flow.meetings[old]:
+                given[index] = Version(current, given[index].on_chip)
+            state = contents_of(self.flow.value_of[old], lambda index, _: given[index])
+            arguments = [[state], [state]]
+        else:
+            arguments = [passed] if old.opcode == "call" else [[each] for each in passed[1:]]
+        blocks = {
+            callee: _Block(self.emitter, callee, old, own)
+            for callee, own in zip(old.control_flow, arguments, strict=True)
+        }
+        written = {callee: block.write() for callee, block in blocks.items()}
+        for key, callees in old.callees.items():
+            new.callees[key] = tuple(written.get(callee, callee) for callee in callees)
+        returned = dict(versions_in(blocks[old.control_flow[-1]].returned))
+        results = {
+            met[-1]: Version(met[-1], returned[index].on_chip)
+            for index, met in self.flow.meetings[old]
+        }
+        return contents_of(
+            self.flow.value_of[old], lambda at, value: results.get(value, returned[at])
+        )
+
+    def _passed_in(self, enter: int, operand: Definition) -> Contents:
+        """A value that is passed twice, as XLA's plans do, brings its default version as well."""
+        places = Counter(value for _, value in operand.arrays())
+        last = {value: index for index, value in operand.arrays() if places[value] > 1}
+
+        def version(index: Index, value: Definition) -> Version:
+            spare = self.writer.latest.get((value, False)) if last.get(value) == index else None
+            return spare or self._read(enter, value)
+
+        return contents_of(operand, version)
+
+    def _returned(self, end: int) -> Contents:
+        """What a block hands back goes in the memory that it came in."""
+        root, caller = self.flow.value_of[self.computation.root], self.caller
+        on_chip = {index: self.emitter.on_chip(end, value) for index, value in root.arrays()}
+        if caller and caller.opcode != "while":
+            enter = self.order.enter_of[caller]
+            for index, result in self.flow.value_of[caller].arrays():
+                if result.instruction is not caller:
+                    on_chip[index] = self.emitter.on_chip(enter, result)
+        elif caller and self.computation is caller.callee("body"):
+            (state,) = self.arguments.values()
+            on_chip = {index: version.on_chip for index, version in versions_in(state)}
+        return contents_of(root, lambda index, value: self._version(end, value, on_chip[index]))
+
+    def _supply(self, old: Instruction, wanted: Contents) -> Instruction:
+        return self.writer.supply(self.rewritten[old], old.shape, wanted)
+
+    def _read(self, step: int, value: Definition) -> Version:
+        return self._version(step, value, self.emitter.on_chip(step, value))
+
+    def _passed_on(self, step: int, value: Definition) -> Version:
+        """The version for a step that reads nothing: the next reader's, or one that is live now."""
+        on_chip = self.emitter.is_next_read_from_chip(step, value)
+        return self.writer.latest.get((value, on_chip)) or self.writer.latest[value, not on_chip]
+
+    def _version(self, step: int, value: Definition, on_chip: bool) -> Version:
+        if version := self.writer.latest.get((value, on_chip)):
+            return version
+        where = f"{value.name} in {'alternate' if on_chip else 'default'} memory"
+        name = self.emitter.program.steps[step].name
+        if self.caller and self.order.step_of[value.instruction] < self.order.enter_of[self.caller]:
+            raise InputError(
+                f"HLO cannot spell this plan: step {name} needs {where}, but {self.caller.name} "
+                "is passed that value only once, and in the other memory"
+            )
+        raise UnsafePlanError(f"step {name} needs {where}, and nothing has put it there")
+
+
+def _callees_first(computation: Computation, seen: set[Computation]) -> Iterator[Computation]:
+    seen.add(computation)
+    for instruction in computation.instructions:
+        for callee in chain.from_iterable(instruction.callees.values()):
+            if callee not in seen:
+                yield from _callees_first(callee, seen)
+    yield computation
