@@ -4,6 +4,7 @@ from msa.hlo.compiled import as_compiled
 from msa.hlo.emit import to_hlo
 from msa.hlo.reading import from_jax, parse_hlo, read_hlo
 from msa.judge.clock import Timing, simulate
+from msa.judge.verifier import verify
 from msa.model.arguments import Result, Use
 from msa.model.builder import ProgramBuilder
 from msa.model.errors import InputError, MsaError, NoFitError, UnsafePlanError
@@ -37,4 +38,5 @@ __all__ = [
     "read_hlo",
     "simulate",
     "to_hlo",
+    "verify",
 ]

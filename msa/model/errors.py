@@ -1,5 +1,7 @@
 """Everything that `msa` raises on purpose."""
 
+from typing import NamedTuple
+
 
 class MsaError(Exception):
     """The base of every error in `msa`."""
@@ -13,5 +15,23 @@ class NoFitError(MsaError):
     """What the program requires in alternate memory does not fit there."""
 
 
+class Violation(NamedTuple):
+    """One thing that is wrong with a plan."""
+
+    kind: str
+    """Such as `overlap`, `alignment` or `missing value`."""
+    message: str
+    values: tuple[str, ...] = ()
+    step: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
 class UnsafePlanError(MsaError):
     """Running the plan would corrupt a value or break one of the target's limits."""
+
+    def __init__(self, message: str, violations: tuple[Violation, ...] = ()) -> None:
+        super().__init__(message)
+        self.violations = violations
+        """All that `verify` found. The message has only the first few."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from msa.model.demands import home
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.placement import Copy, Placement
@@ -20,7 +22,8 @@ class Allocation:
 
     The copy whose start it covers fills it. Without one, the step that writes the value does, or
     the caller for an input. A copy's destination is reserved from the copy's start, and its
-    source until the copy's done.
+    source until the copy's done. Where a value has several allocations in one memory at once, the
+    one that started last is filled, and the one that was filled last is read.
     """
 
     value: str
@@ -36,6 +39,11 @@ class Allocation:
     part: tuple[int, int] | None = None
     """For a slice of a prefetch, the bytes `[first, last)` of the value that it holds."""
 
+    @property
+    def base(self) -> int:
+        """The address of the value's first byte, which lies before a later slice."""
+        return self.offset if self.part is None else self.offset - self.part[0]
+
 
 @dataclass(frozen=True, repr=False)
 class Plan:
@@ -50,9 +58,12 @@ class Plan:
     or `no room`, `no contiguous room`, `no bandwidth` or `no gain`."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "allocations", tuple(self.allocations))
-        object.__setattr__(self, "copies", tuple(self.copies))
-        for items, kind in ((self.allocations, Allocation), (self.copies, Copy)):
+        if not isinstance(self.program, Program) or not isinstance(self.target, Target):
+            raise InputError("a Plan takes a Program and then a Target")
+        for attribute, kind in (("allocations", Allocation), ("copies", Copy)):
+            if not isinstance(given := getattr(self, attribute), Iterable):
+                raise InputError(f"{attribute} must be a list, not {type(given).__name__}")
+            object.__setattr__(self, attribute, items := tuple(given))
             for item in items:
                 if not isinstance(item, kind):
                     raise InputError(f"expected an msa.{kind.__name__}, not {item!r}")
@@ -86,18 +97,16 @@ class Plan:
         return found
 
     def copy_filling(self, allocation: Allocation) -> Copy | None:
-        """The copy whose destination this is, if any."""
-        kind = "prefetch" if allocation.space == ALTERNATE else "eviction"
-        if allocation.start <= self._written(allocation.value) and self._is_home(allocation):
+        """The copy whose arrival first makes this allocation readable, if any fills it."""
+        copies = self._copies_into.get(_place(allocation), ())
+        if not copies or self._is_home(allocation):
             return None
-        starting_within = [
-            copy
-            for copy in self.copies_of[allocation.value]
-            if copy.kind == kind
-            and allocation.start <= copy.start < allocation.end
-            and allocation.part in (None, copy.part)
-        ]
-        return max(starting_within, key=lambda copy: copy.done, default=None)
+        wanted = self.program.values[allocation.value].size if allocation.part is None else 0
+        for copy in copies:
+            wanted -= wanted if copy.part is None else copy.part[1] - copy.part[0]
+            if wanted <= 0:
+                break
+        return copy
 
     @cached_property
     def placement(self) -> Placement:
@@ -110,7 +119,7 @@ class Plan:
             written = self.program.writer.get(name, -1)
             if copy is None and allocation.start <= written < allocation.end:
                 alternate.add((written, name))
-            reads = allocation.reads
+            reads: Sequence[int] | None = allocation.reads
             if reads is None:
                 reads = self._implied_reads(allocation, copy)
             alternate.update((step, name) for step in reads)
@@ -138,28 +147,59 @@ class Plan:
         padded = [replace(each, size=each.size + -each.size % alignment) for each in lasting]
         return max(0, _height(default) - _covered(padded))
 
-    def _written(self, name: str) -> int:
-        return 0 if self.program.values[name].is_input else self.program.writer[name]
+    @cached_property
+    def _copies_into(self) -> Mapping[_Place, Sequence[Copy]]:
+        """The copies that fill each allocation, in the order that they finish."""
+        found: dict[_Place, list[Copy]] = {}
+        for name in dict.fromkeys(copy.value for copy in self.copies):
+            by_start = sorted(self.allocations_of[name], key=lambda each: each.start)
+            for copy in sorted(self.copies_of[name], key=lambda copy: copy.done):
+                space = ALTERNATE if copy.kind == "prefetch" else DEFAULT
+                begun = bisect_right(by_start, copy.start, key=lambda each: each.start)
+                for each in (by_start[index] for index in reversed(range(begun))):
+                    if (
+                        each.space == space
+                        and copy.start < each.end
+                        and each.part in (None, copy.part)
+                    ):
+                        found.setdefault(_place(each), []).append(copy)
+                        break
+        return found
 
     def _is_home(self, allocation: Allocation) -> bool:
-        """Whether the value could first appear in this allocation's space, with no copy."""
+        """Whether the value first appears in this allocation, with no copy."""
         value = self.program.values[allocation.value]
         if value.is_input:
-            return allocation.space == (DEFAULT if value.space is None else value.space)
+            return allocation.start == 0 and allocation.space == home(value)
+        if allocation.start > self.program.writer[value.name]:
+            return False
         # A value that is evicted before it is prefetched was written on chip, and vice versa.
-        first = min(self.copies_of[value.name], key=_issue_order, default=None)
-        return first is None or (first.kind == "eviction") == (allocation.space == ALTERNATE)
+        first = min(self.copies_of[value.name], key=_issue_order)
+        return (first.kind == "eviction") == (allocation.space == ALTERNATE)
 
-    def _implied_reads(self, allocation: Allocation, copy: Copy | None) -> tuple[int, ...]:
-        program, name = self.program, allocation.value
-        covered = [
-            step
-            for step in program.readers[name]
-            if allocation.start <= step < allocation.end and not self._needs_default(step, name)
+    def _implied_reads(self, allocation: Allocation, copy: Copy | None) -> Sequence[int]:
+        readers = self.program.readers[allocation.value]
+        within = readers[
+            bisect_left(readers, allocation.start) : bisect_left(readers, allocation.end)
         ]
-        served = [step for step in covered if copy is None or step >= copy.done]
+        covered = [step for step in within if not self._needs_default(step, allocation.value)]
+        if copy is None:
+            return covered
+        arrival = self._arrival(allocation, copy)
+        block = self.program.block_of[copy.start]
         # A prefetch that arrives after all the reads it covers is late, not merely useless.
-        return tuple(served or covered[-1:])
+        return [step for step in covered if arrival <= step and step in block.steps] or covered[-1:]
+
+    def _arrival(self, allocation: Allocation, copy: Copy) -> int:
+        """The step by which the whole value is there: for a slice, its fellows too."""
+        fellows = (
+            self.copy_filling(each)
+            for each in (self.allocations_of[allocation.value] if allocation.part else ())
+            if (each.space, each.base) == (ALTERNATE, allocation.base)
+            and each.start < allocation.end
+            and allocation.start < each.end
+        )
+        return max(each.done for each in (copy, *fellows) if each is not None)
 
     def _needs_default(self, step: int, name: str) -> bool:
         program = self.program
@@ -182,6 +222,14 @@ class Plan:
             if alias.kind != "donation"
             for site in self.program.sites(alias)
         }
+
+
+_Place = tuple[str, Space, int, tuple[int, int] | None]
+
+
+def _place(allocation: Allocation) -> _Place:
+    """What tells one allocation from every other of a safe plan."""
+    return allocation.value, allocation.space, allocation.start, allocation.part
 
 
 def _issue_order(copy: Copy) -> tuple[int, bool]:
