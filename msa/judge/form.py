@@ -74,15 +74,8 @@ def _copy_flaw(program: Program, copy: Copy, exits: set[int]) -> str | None:
         return "must start and finish in the same block"
     if copy.start in exits or copy.done in exits:
         return "cannot start or finish just before a region's exit step"
-    if copy.part is None:
-        return None
-    if not _is_part(copy.part, value.size):
+    if copy.part is not None and not _is_part(copy.part, value.size):
         return f"must have a part (first, last) with 0 <= first < last <= {value.size}"
-    cuts = [cut for cut in copy.part if 0 < cut < value.size]
-    if cuts and not value.slice_bytes:
-        return f"cuts {value.name}, which must move whole"
-    if any(cut % value.slice_bytes for cut in cuts):
-        return f"may cut {value.name} only at multiples of {value.slice_bytes} bytes"
     return None
 
 

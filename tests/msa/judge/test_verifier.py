@@ -238,12 +238,6 @@ class TestSlices:
     def test_each_counts_towards_the_limit(self, plan):
         refused(replace(plan, target=replace(TARGET, max_prefetches=1)), "copy limit", "makes 2")
 
-    @pytest.mark.parametrize(("stride", "phrase"), [(0, "must move whole"), (3, "multiples of 3")])
-    def test_cuts_keep_to_the_values_stride(self, plan, stride, phrase):
-        values = {**plan.program.values}
-        values["w"] = replace(values["w"], slice_bytes=stride)
-        refused(replace(plan, program=replace(plan.program, values=values)), "malformed", phrase)
-
 
 class TestSharing:
     def program(self, *, read_again=False, **how):

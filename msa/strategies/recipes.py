@@ -1,0 +1,282 @@
+"""Recipes for random programs: lists of plain actions, of which every list builds a valid program.
+
+An action names its operands by how far back they are among the values that suit it, wrapping
+around, and makes a new one if none does. So a recipe stays valid when actions are deleted or its
+numbers shrink, which is what lets Hypothesis reduce a failure to a few steps.
+
+Demands must not clash either. Each value has a `colour`, and only values of one colour are aliased:
+`FREE` values may be excluded from alternate memory, `WANTED` ones may be required there, and
+`PINNED` ones, which stay in a space of their own, are never aliased at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from msa.model.arguments import Result, Use
+from msa.model.parts import ALTERNATE, DEFAULT, Space, Value
+from msa.model.program import Program
+from msa.strategies.script import Script
+
+DEVICES = 2
+
+
+class Colour(Enum):
+    FREE, WANTED, PINNED = range(3)
+
+
+class Read(NamedTuple):
+    back: int
+    partly: bool = False
+    space: Space | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    """`kind` names the method of `Cook` that carries it out, with the fields that it needs."""
+
+    kind: str
+    reads: Sequence[Read] = ()
+    size: int = 1024
+    seconds: float = 0
+    space: Space | None = None
+    scratch: int = 0
+    reuse: Literal["overwrites", "may_overwrite"] | None = None
+    variant: int = 0
+    blocks: Sequence[Block] = ()
+
+
+class Block(NamedTuple):
+    actions: Sequence[Action]
+    returns: Sequence[int]
+    """How far back each returned value is. They wrap around too."""
+
+
+class Cook:
+    """Follows one recipe."""
+
+    def __init__(self, *, collectives: bool, max_actions: int) -> None:
+        self.script = Script(replicas=DEVICES) if collectives else Script()
+        self._actions_left = max_actions
+        self._serial = 0
+        self._colours: dict[Value, Colour] = {}
+        self._arrays: list[Value] = []
+        self._tuples: list[Value] = []
+        self._unfinished: list[Value] = []
+        self._parameters: list[Value] = []
+
+    def cook(self, inputs: Sequence[Action], top: Block, donations: Sequence[int]) -> Program:
+        for action in inputs:
+            self._input(action)
+        self._run(top.actions)
+        outputs = [self._pick(back) for back in top.returns]
+        donate = {
+            parameter: self._like(parameter, back - 1)
+            for parameter, back in zip(self._parameters, donations, strict=False)
+            if back and self._colours[parameter] is not Colour.PINNED
+        }
+        outputs = list(dict.fromkeys([*outputs, *donate.values()]))
+        program: Program = self.script.call("build", outputs=outputs, donate=donate or None)
+        return program
+
+    # Actions
+
+    def step(self, action: Action) -> None:
+        values = [self._pick(read.back) for read in action.reads]
+        result, colour = self._result(action, values)
+        reads = [
+            value if value is result.overwrites else self._use(value, read)
+            for value, read in dict(zip(values, action.reads, strict=True)).items()
+        ]
+        if self._tuples and action.variant == 1:
+            reads.append(self._tuples[-1])
+        value = self._call(
+            "step",
+            "v",
+            reads=reads or None,
+            size=result.size,
+            seconds=action.seconds or None,
+            space=result.space,
+            write_space=result.write_space,
+            overwrites=result.overwrites,
+            may_overwrite=result.may_overwrite or None,
+            scratch=action.scratch or None,
+        )
+        self._add(value, colour)
+
+    def multi_output_step(self, action: Action) -> None:
+        reads = [self._pick(read.back) for read in action.reads]
+        first, colour = self._result(action, reads)
+        results = [first, Result(size=action.size, may_overwrite=first.may_overwrite)]
+        values = self._call(
+            "multi_output_step", "v", results=results, reads=reads, seconds=action.seconds or None
+        )
+        self._add(values[0], colour)
+        self._add(values[1], Colour.FREE)
+
+    def loop(self, action: Action) -> None:
+        initials = [self._pick(read.back, self._can_alias) for read in action.reads]
+
+        def body(*currents: Value) -> list[Value]:
+            self._colours.update(
+                zip(currents, map(self._colours.__getitem__, initials), strict=True)
+            )
+            return self._nested(action.blocks[0], currents, initials)
+
+        name = self._name("loop")
+        recorded = self.script.function(f"{name}_body", body)
+        trips = (2, 5, 1, 0)[action.variant]
+        results = self.script.call("loop", name, trips=trips, carry=initials, body=recorded)
+        for result, initial in zip(results, initials, strict=True):
+            self._add(result, self._colours[initial])
+
+    def branch(self, action: Action) -> None:
+        models = [self._pick(read.back, self._can_alias) for read in action.reads]
+        selector, name = self._pick(action.variant), self._name("branch")
+        arms = [
+            self.script.function(f"{name}_arm{index}", partial(self._nested, block, (), models))
+            for index, block in enumerate(action.blocks)
+        ]
+        results = self.script.call("branch", name, selector, branches=arms)
+        for result, model in zip(results, models, strict=True):
+            self._add(result, self._colours[model])
+
+    def tuple_of(self, action: Action) -> None:
+        elements = [self._pick(read.back, self._is_free) for read in action.reads]
+        table = self._call("tuple_of", "t", elements)
+        if action.variant == 1:
+            other = self._call("tuple_of", "t", elements[::-1])
+            table = self._call("tuple_select", "t", self._pick(0), table, other)
+        self._tuples.append(table)
+
+    def add_dependency(self, action: Action) -> None:
+        value = self._pick(action.variant, self._is_free)
+        self._call("add_dependency", "after", value, self._call("token", "token"))
+
+    def send(self, action: Action) -> None:
+        host = action.variant == 3
+        value = self._pick(action.reads[0].back, self._is_free if host else None)
+        self._unfinished.append(self._call("send", "send", value, host=host or None))
+
+    def recv(self, action: Action) -> None:
+        host = action.variant == 3
+        self._unfinished.append(self._call("recv", "recv", size=action.size, host=host or None))
+
+    def collective(self, action: Action) -> None:
+        value, asynchronous = self._pick(action.reads[0].back), action.variant % 2 == 1
+        timing = {"asynchronous": asynchronous or None}
+        if action.variant < 2:
+            result = self._call("collective_permute", "v", value, pairs=[(0, 1), (1, 0)], **timing)
+        else:
+            sizes = {"size": value.size, "link_bytes": value.size}
+            result = self._call("collective", "v", "all-reduce", reads=[value], **sizes, **timing)
+        if asynchronous:
+            self._unfinished.append(result)
+        else:
+            self._add(result, Colour.FREE)
+
+    def ragged_all_to_all(self, action: Action) -> None:
+        output = self._pick(action.variant, self._can_alias)
+        rows, table = (
+            self._pick(action.reads[0].back),
+            self._call("constant", "c", size=8 * DEVICES),
+        )
+        result = self._call("ragged_all_to_all", "v", rows, output, table, table, table, table)
+        self._add(result, self._colours[output])
+
+    def wait(self, action: Action) -> None:
+        if self._unfinished:
+            self._finish(self._unfinished.pop(action.variant % len(self._unfinished)))
+
+    # Blocks and values
+
+    def _input(self, action: Action) -> None:
+        method = "constant" if action.variant == 3 else "parameter"
+        space = None if action.space == ALTERNATE and action.variant != 2 else action.space
+        value = self._call(method, method[0], size=action.size, space=space)
+        self._add(value, Colour.WANTED if space != action.space else _colour_in(space))
+        if method == "parameter":
+            self._parameters.append(value)
+
+    def _run(self, actions: Sequence[Action]) -> None:
+        outer, self._unfinished = self._unfinished, []
+        for action in actions:
+            if self._actions_left:
+                self._actions_left -= 1
+                getattr(self, action.kind)(action)
+        for value in self._unfinished:
+            self._finish(value)
+        self._unfinished = outer
+
+    def _nested(self, block: Block, given: Sequence[Value], like: list[Value]) -> list[Value]:
+        outer = self._arrays, self._tuples
+        self._arrays, self._tuples = [*self._arrays, *given], [*self._tuples]
+        self._run(block.actions)
+        backs = block.returns
+        returned = [self._like(model, backs[i % len(backs)]) for i, model in enumerate(like)]
+        self._arrays, self._tuples = outer
+        return returned
+
+    def _finish(self, value: Value) -> None:
+        self.script.call("wait", value)
+        if not value.name.startswith("send"):
+            self._add(value, Colour.FREE)
+
+    def _result(self, action: Action, reads: list[Value]) -> tuple[Result, Colour]:
+        if action.reuse == "overwrites" and reads and self._can_alias(reads[0]):
+            return Result(overwrites=reads[0]), self._colours[reads[0]]
+        if action.reuse == "may_overwrite" and reads and action.space is None:
+            same = [each for each in dict.fromkeys(reads) if each.size == reads[0].size]
+            colour = self._colours[reads[0]] if self._can_alias(reads[0]) else Colour.FREE
+            return Result(size=reads[0].size, may_overwrite=same), colour
+        if action.space in (DEFAULT, ALTERNATE) and action.variant != 2:
+            # Only its write is pinned. A later alias ties a read, which can be in either memory.
+            return Result(size=action.size, write_space=action.space), Colour.WANTED
+        return Result(size=action.size, space=action.space), _colour_in(action.space)
+
+    def _use(self, value: Value, read: Read) -> Value | Use:
+        colour = self._colours[value]
+        allowed = colour is Colour.WANTED or (colour is Colour.FREE and read.space == DEFAULT)
+        space = read.space if allowed else None
+        count = value.size // 4 if read.partly else None
+        return value if space is None and count is None else Use(value, bytes=count, space=space)
+
+    def _pick(self, back: int, suits: Callable[[Value], bool] | None = None) -> Value:
+        found = list(filter(suits, self._arrays))
+        if not found:
+            return self._add(self._call("step", "v", size=1024), Colour.FREE)
+        return found[-1 - back % len(found)]
+
+    def _like(self, model: Value, back: int) -> Value:
+        """A value that can share `model`'s address."""
+        kin = model.size, self._colours[model]
+        found = [each for each in self._arrays if (each.size, self._colours[each]) == kin]
+        return found[-1 - back % len(found)]
+
+    def _can_alias(self, value: Value) -> bool:
+        return self._colours[value] is not Colour.PINNED
+
+    def _is_free(self, value: Value) -> bool:
+        return self._colours[value] is Colour.FREE
+
+    def _add(self, value: Value, colour: Colour) -> Value:
+        self._colours[value] = colour
+        self._arrays.append(value)
+        return value
+
+    def _call(self, method: str, stem: str, *arguments: Any, **options: Any) -> Any:
+        return self.script.call(method, self._name(stem), *arguments, **options)
+
+    def _name(self, stem: str) -> str:
+        self._serial += 1
+        return f"{stem}{self._serial}"
+
+
+def _colour_in(space: Space | None) -> Colour:
+    if space is None or space == DEFAULT:
+        return Colour.FREE
+    return Colour.PINNED
