@@ -14,6 +14,8 @@ from msa.model.plan import Allocation, Plan
 from msa.model.program import Program
 from msa.model.shape import Shape
 from msa.model.target import Target
+from msa.planner.bound import lower_bound
+from msa.reports.summary import summarize
 
 __all__ = [
     "Allocation",
@@ -34,9 +36,11 @@ __all__ = [
     "Value",
     "as_compiled",
     "from_jax",
+    "lower_bound",
     "parse_hlo",
     "read_hlo",
     "simulate",
+    "summarize",
     "to_hlo",
     "verify",
 ]

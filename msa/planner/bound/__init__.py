@@ -1,0 +1,41 @@
+"""A time that no safe plan can beat. docs/lower-bound.md gives the argument.
+
+| Module       | Job                                                               |
+|--------------|-------------------------------------------------------------------|
+| `outline`    | Leaves out the values and steps that are too small to matter      |
+| `lives`      | Follows each value: on chip, held, fetched, dropped               |
+| `operands`   | Prices each step by which of its operands are on chip             |
+| `relaxation` | Joins the two through capacity and bandwidth, as a linear program |
+| `linear`     | Solves it, and checks the solver's proof                          |
+"""
+
+from __future__ import annotations
+
+from msa.judge.clock import simulate
+from msa.model.errors import InputError
+from msa.model.placement import Placement
+from msa.model.plan import Plan
+from msa.model.program import Program
+from msa.model.target import Target
+from msa.planner.bound.outline import Outline
+from msa.planner.bound.relaxation import relax
+
+__all__ = ["lower_bound"]
+
+ROUNDING_MARGIN = 1e-9
+
+
+def lower_bound(program: Program | Plan | Placement, target: Target | None = None) -> float:
+    """Seconds that the clock gives at least to every safe plan of this schedule on this target.
+
+    A plan stands for its program and, unless another is given, its target. The effort is finite,
+    and near-linear in the size of the program.
+    """
+    if isinstance(program, Plan | Placement):
+        return lower_bound(program.program, program.target if target is None else target)
+    if not isinstance(program, Program) or not isinstance(target, Target):
+        raise InputError("lower_bound takes a Program and a Target, or a Plan")
+    outline = Outline(program, target)
+    ceiling = simulate(outline.everything_on_chip).seconds
+    relaxed = relax(outline).proven_minimum() * outline.unit_seconds if outline.sizes else 0.0
+    return max(ceiling, relaxed) * (1 - ROUNDING_MARGIN)

@@ -1,0 +1,214 @@
+"""Each value's life: how much of it is on chip at each step that touches it, and in between.
+
+    visit       write          read               read          return
+    resident      1              1                  1              0
+    gap              held = 1         held = 0          held = 0
+                                    dropped, fetched
+
+A value is *dirty* while default memory has no copy of it. What a gap does not hold is *dropped*
+if it is dirty, which takes an eviction, and *fetched* if the next visit needs it. What a gap holds
+can be *cleaned*: evicted in good time, in no more room. In a plan these shares are 0 or 1, except
+for an eviction that is under way. Here they may be anything between.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msa.model.blocks import exclusive
+from msa.model.demands import required_space
+from msa.model.parts import ALTERNATE
+from msa.model.program import Site
+from msa.planner.bound.linear import ONE, ZERO, LinearProgram, Sum, total
+from msa.planner.bound.outline import Outline
+
+LONGEST_PRICED_GAP = 8
+"""Cleaning is free in a gap of more stages than this. One of them has bandwidth to spare."""
+
+
+class Visit(NamedTuple):
+    step: int
+    resident: Sum
+    dirty: Sum
+
+
+class Hold(NamedTuple):
+    """A share of a value that stays on chip through the steps `[start, end)`."""
+
+    size: float
+    share: Sum
+    start: int
+    end: int
+
+
+@dataclass
+class Demands:
+    """What the values ask of one stage."""
+
+    fetched: list[Sum] = field(default_factory=list)
+    """Amounts that must have arrived before it."""
+    dropped: list[Sum] = field(default_factory=list)
+    """Amounts that take room from here on, until they are evicted."""
+    cleaned: list[Sum] = field(default_factory=list)
+    """Amounts that are evicted during it."""
+    resident: dict[str, Sum] = field(default_factory=dict)
+    """The share on chip of each value that visits it."""
+    surviving: dict[str, Sum] = field(default_factory=dict)
+    """The part of that share that is still there afterwards."""
+
+
+class Lives:
+    def __init__(self, outline: Outline, lp: LinearProgram) -> None:
+        self._outline, self._program, self._lp = outline, outline.program, lp
+        self.demands = {at: Demands() for at in outline.stages}
+        self.holds: list[Hold] = []
+        self.on_chip: dict[Site, Sum] = {}
+        """The share of each access that uses alternate memory."""
+        self._unfree: set[Site] = set()
+        """The accesses that may have to use default memory although the value is on chip."""
+        self._left_by_last_run: list[Sum] = []
+        self._branch_before = {r.exit: r for r in self._program.regions if r.kind == "branch"}
+        self._choose_memories()
+        for name in outline.sizes:
+            self._follow(name)
+        lp.section = 0
+        lp.at_most(total(self._left_by_last_run), ONE)
+
+    def _choose_memories(self) -> None:
+        """One share for each access, or for each set of them that aliases tie together."""
+        program = self._program
+        required = {
+            Site(at, access.value): required_space(program, at, access)
+            for at in self._outline.stages
+            for access in (*program.steps[at].reads, *program.steps[at].writes)
+            if access.value in self._outline.sizes
+        }
+        tied = {site: [site] for site in required}
+        for alias in program.aliases:
+            if alias.values[0] in self._outline.sizes:
+                group = list({each: None for site in program.sites(alias) for each in tied[site]})
+                tied.update(dict.fromkeys(group, group))
+        for site, group in tied.items():
+            if site not in self.on_chip:
+                space = next((required[each] for each in group if required[each]), None)
+                share = self._lp.variable() if not space else ONE if space == ALTERNATE else ZERO
+                self.on_chip.update(dict.fromkeys(group, share))
+                if len(group) > 1 or share is ZERO:
+                    self._unfree.update(group)
+
+    def _follow(self, name: str) -> None:
+        program, lp = self._program, self._lp
+        last = first = self._first_visit(name)
+        steps, end = self._visited_steps(name), len(program.steps) - 1
+        is_kept = first.step < 0 and name not in program.donated
+        returns_on_chip = is_kept and first.resident is not ZERO
+        if returns_on_chip and end not in steps:
+            steps.append(end)
+        visits, held_after = {first.step: first}, {}
+        for at in steps:
+            lp.section = self._outline.section(at)
+            if at == end and returns_on_chip:
+                visit = Visit(at, first.resident, ZERO)
+            else:
+                visit = self._visit(name, at, is_last=at == steps[-1])
+            self.demands[at].resident[name] = visit.resident
+            block, branch = program.block_of[at], self._branch_before.get(at)
+            region = block.region
+            if branch and last.step == branch.yields[-1]:
+                for arm_end in branch.yields:
+                    lp.at_most(visit.resident, visits[arm_end].resident)
+                    lp.at_most(visits[arm_end].dirty, visit.dirty)
+            elif region and region.kind == "branch" and last.step < block.steps.start:
+                self._gap(name, visits[region.enter], visit, start=block.steps.start)
+            else:
+                held_after[last.step] = self._gap(name, last, visit, start=last.step + 1)
+            if (
+                region
+                and region.trips > 1
+                and at == region.yields[-1]
+                and first.step < region.enter
+            ):
+                # What one trip finds on chip, the trip before must have left there.
+                lp.at_most(held_after.get(region.enter, ZERO), visit.resident)
+            last = visits[at] = visit
+
+    def _first_visit(self, name: str) -> Visit:
+        """The write or, for an input, what is on chip before step 0 and so after the last."""
+        program, value = self._program, self._program.values[name]
+        if not value.is_input:
+            at = program.writer[name]
+            written = self.demands[at].resident[name] = self.on_chip[Site(at, name)]
+            return Visit(at, written, written)
+        if value.space == ALTERNATE:
+            return Visit(-1, ONE, ZERO)
+        if value.role == "parameter" and name not in program.donated:
+            self._left_by_last_run.append(self._lp.variable())
+            return Visit(-1, self._left_by_last_run[-1], ZERO)
+        return Visit(-1, ZERO, ZERO)
+
+    def _visited_steps(self, name: str) -> list[int]:
+        """Its reads, and the boundaries at which its paths through a region part or join."""
+        program = self._program
+        steps = list(program.readers[name])
+        if program.values[name].is_input and name in program.writer:
+            # A constant that is declared inside a region is there before it all the same.
+            for block in program.block_of[program.writer[name]].ancestry():
+                if region := block.region:
+                    again = region.yields[-1:] if region.kind == "loop" else ()
+                    steps = sorted({region.enter, *steps, *again})
+        for at in tuple(steps):
+            if (region := program.region_at.get(at)) and region.kind == "branch":
+                after = bisect_right(steps, region.yields[-1])
+                if after == len(steps) or steps[after - 1] == at:
+                    continue
+                if not exclusive(program.block_of[at], program.block_of[steps[after]]):
+                    steps = sorted({*steps, *region.yields, region.exit})
+        return steps
+
+    def _visit(self, name: str, at: int, is_last: bool) -> Visit:
+        lp, used = self._lp, self.on_chip.get(Site(at, name))
+        dirty = ZERO if is_last or self._program.values[name].is_input else lp.variable()
+        if used is None:
+            return Visit(at, lp.variable(), dirty)
+        if is_last or Site(at, name) not in self._unfree:
+            return Visit(at, used, dirty)  # It never hurts to read on chip what is there anyway.
+        resident = lp.variable()
+        lp.at_most(used, resident)
+        lp.at_most(dirty, used)
+        return Visit(at, resident, dirty)
+
+    def _gap(self, name: str, before: Visit, after: Visit, start: int) -> Sum:
+        """Join two visits across the steps from `start` to the second. Returns what is held."""
+        lp, size = self._lp, self._outline.sizes[name]
+        held = ZERO if before.resident is ZERO or after.resident is ZERO else lp.variable()
+        lp.at_most(held, after.resident)
+        lp.section = self._outline.section(start)
+        lp.at_most(held, before.resident)
+        if held is not ZERO:
+            self.holds.append(Hold(size, held, start, after.step))
+        self.demands[after.step].fetched.append(size * (after.resident - held))
+        dropped = ZERO if before.dirty is ZERO else self._evict(size, before, after, start, held)
+        if before.step >= 0:
+            self.demands[before.step].surviving[name] = held + dropped
+        return held
+
+    def _evict(self, size: float, before: Visit, after: Visit, start: int, held: Sum) -> Sum:
+        """Account for a gap's dirty share, and return the part that is dropped."""
+        lp, block_of = self._lp, self._program.block_of
+        if held is ZERO or before.dirty is before.resident:
+            dropped = before.dirty - held
+        else:
+            dropped = lp.variable()
+            lp.at_most(before.dirty, held + dropped)
+        stages, block = self._outline.stages_in(start, after.step + 1), block_of[after.step]
+        first = next(at for at in stages if block_of[at] is block)
+        self.demands[first].dropped.append(size * dropped)
+        can_stay_dirty = held is not ZERO and after.dirty is not ZERO
+        if can_stay_dirty and len(stages) <= LONGEST_PRICED_GAP:
+            cleaned = {at: lp.variable() for at in stages if block_of[at] is block}
+            for at, share in cleaned.items():
+                self.demands[at].cleaned.append(size * share)
+            lp.at_most(before.dirty, after.dirty + dropped + total(cleaned.values()))
+        return dropped

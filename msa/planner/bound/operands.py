@@ -1,0 +1,118 @@
+"""A step's time, as a function of which of its operands are on chip.
+
+A roofline is convex, so two halves of operands would seem to do more than one whole, and three
+operands of which only two fit could each be two-thirds there. To stop both, the shares of a step's
+largest operands must be a mix of whole choices that fit, and the step takes that mix's time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msa.model.program import Site
+from msa.planner.bound.linear import ONE, ZERO, LinearProgram, Sum, total
+from msa.planner.bound.outline import Outline
+
+MOST_MIXED = 5
+"""How many of a step's operands enter the mix, which has a variable for each subset of them."""
+FITS = 1 + 1e-12
+
+
+class Handover(NamedTuple):
+    """The reads of a step whose place its writes can take, and those writes."""
+
+    old: frozenset[str]
+    new: frozenset[str]
+
+
+@dataclass(eq=False)
+class _Operand:
+    """The accesses of a step that share one choice of memory."""
+
+    on_chip: Sum
+    traffic: float = 0.0
+    room_before: float = 0.0
+    """What it takes as the step begins: nothing, if it can move into an old value's place."""
+    room_after: float = 0.0
+
+
+class _Choice(NamedTuple):
+    on_chip: tuple[_Operand, ...] = ()
+    traffic: float = 0.0
+    room_before: float = 0.0
+    room_after: float = 0.0
+
+
+def handovers(outline: Outline) -> dict[int, Handover]:
+    """For every stage."""
+    program = outline.program
+    pairs = {
+        at: [
+            (old, write.value) for write in program.steps[at].writes for old in write.may_overwrite
+        ]
+        for at in outline.stages
+    }
+    for alias in program.aliases:
+        if alias.kind in ("in-place", "carry") and alias.step in pairs:
+            pairs[alias.step].append((alias.values[0], alias.values[1]))
+    return {
+        at: Handover(frozenset(old for old, _ in found), frozenset(new for _, new in found))
+        for at, found in pairs.items()
+    }
+
+
+def step_time(
+    lp: LinearProgram, outline: Outline, at: int, on_chip: Mapping[Site, Sum], handover: Handover
+) -> tuple[Sum, Sum]:
+    """How long a stage keeps default memory busy, and how long it leaves it idle."""
+    work, operands = outline.work[at], _operands(outline, at, on_chip, handover)
+    missed = total(each.traffic * (ONE - each.on_chip) for each in operands)
+    busy, idle = work.default * ONE + missed, lp.variable(work.idle)
+    lp.at_most((work.other + work.link) * ONE, idle + outline.on_chip_cost * missed)
+    hidden = work.compute - work.default - work.other
+    if hidden > 0:
+        lp.at_most((work.compute + work.link) * ONE, busy + idle)
+
+    operands.sort(key=lambda each: -max(each.traffic, each.room_before, each.room_after))
+    largest = operands[:MOST_MIXED]
+    traffic, gain = sum(each.traffic for each in largest), 1 - outline.on_chip_cost
+    bends = 0 < hidden < gain * traffic
+    choices = _choices_that_fit(largest)
+    if bends or len(choices) < 2 ** len(largest):
+        mix = [(choice, lp.variable()) for choice in choices]
+        lp.equal(total(share for _, share in mix), ONE)
+        for each in largest:
+            lp.equal(total(share for choice, share in mix if each in choice.on_chip), each.on_chip)
+        if bends:
+            delay = total(max(0, gain * (traffic - c.traffic) - hidden) * share for c, share in mix)
+            lp.at_most((work.compute + work.link) * ONE + delay, busy + idle)
+    return busy, idle
+
+
+def _operands(
+    outline: Outline, at: int, on_chip: Mapping[Site, Sum], handover: Handover
+) -> list[_Operand]:
+    step = outline.program.steps[at]
+    found: dict[Sum, _Operand] = {}
+    for access in (*step.reads, *step.writes):
+        name = access.value
+        if (share := on_chip.get(Site(at, name), ZERO)) is not ZERO:
+            operand = found.setdefault(share, _Operand(share))
+            operand.traffic += access.bytes / outline.unit_bytes
+            operand.room_before += 0 if name in handover.new else outline.sizes[name]
+            operand.room_after += 0 if name in handover.old else outline.sizes[name]
+    return list(found.values())
+
+
+def _choices_that_fit(operands: Iterable[_Operand]) -> list[_Choice]:
+    choices = [_Choice()]
+    for each in operands:
+        choices += [
+            _Choice((*c.on_chip, each), c.traffic + each.traffic, before, after)
+            for c in choices
+            if (before := c.room_before + each.room_before) <= FITS
+            and (after := c.room_after + each.room_after) <= FITS
+        ]
+    return choices

@@ -1,0 +1,138 @@
+"""The part of a program that the bound models: its larger values, and the steps that matter.
+
+A value that is left out counts as on chip, in no room and with no copies. A step that is left out
+costs only its default-memory time. Both can only lower the bound.
+
+Sizes are shares of alternate memory, and the unit of time is how long default memory takes to fill
+it, so a copy lasts as long as it is large.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+from msa.judge.clock import compute_seconds, link_seconds
+from msa.model.demands import required_space
+from msa.model.parts import DEFAULT
+from msa.model.placement import Placement
+from msa.model.program import Program
+from msa.model.target import Target
+
+NEGLIGIBLE = 0.001
+"""The share of the time that the traffic of the values left out may come to; steps likewise."""
+STAGES_PER_SECTION = 1000
+
+Key = TypeVar("Key")
+
+
+class Work(NamedTuple):
+    """One execution of a step, with everything on chip that can be."""
+
+    compute: float
+    default: float
+    """The time that it keeps default memory busy."""
+    other: float
+    link: float
+    """The wait for its own collective, unless that is asynchronous."""
+
+    @property
+    def idle(self) -> float:
+        """The time that it leaves to copies. No other choice of memories leaves more."""
+        return max(self.compute - self.default, self.other) + self.link
+
+
+class Outline:
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program, self.target = program, target
+        self.unit_bytes = max(target.alternate_bytes, 1)
+        self.unit_seconds = self.unit_bytes / target.default_bandwidth
+        self.on_chip_cost = target.default_bandwidth / target.effective_alternate_bandwidth
+        """What an access costs on chip, as a share of its cost in default memory."""
+        self.everything_on_chip = Placement(program, target, self._sites_that_gain())
+        """The fastest choice for each access alone. It need not fit."""
+        self.work = [self._work(at) for at in range(len(program.steps))]
+        allowance = NEGLIGIBLE * math.fsum(
+            (work.default + work.idle) * program.executions(at) for at, work in enumerate(self.work)
+        )
+        self.sizes = self._larger_values(allowance)
+        """The values that are modelled."""
+        self.stages = self._steps_that_matter(allowance)
+        """The steps that are modelled, in order."""
+
+    def stages_in(self, start: int, end: int) -> list[int]:
+        return self.stages[bisect_left(self.stages, start) : bisect_left(self.stages, end)]
+
+    def section(self, step: int) -> int:
+        """Which of the equal parts of a long schedule a step is in."""
+        count = len(self.stages)
+        return bisect_left(self.stages, step) * math.ceil(count / STAGES_PER_SECTION) // count
+
+    def _sites_that_gain(self) -> frozenset[tuple[int, str]]:
+        program = self.program
+        return frozenset(
+            (at, access.value)
+            for at, step in enumerate(program.steps if self.on_chip_cost < 1 else ())
+            for access in (*step.reads, *step.writes)
+            if program.values[access.value].size <= self.target.alternate_bytes
+            and access.value not in program.exclusions
+            and required_space(program, at, access) != DEFAULT
+        )
+
+    def _work(self, at: int) -> Work:
+        step, space = self.program.steps[at], self.everything_on_chip.space
+        accesses = [access for access in (*step.reads, *step.writes) if access.bytes]
+        default = sum(access.bytes for access in accesses if space(at, access.value) == DEFAULT)
+        other = sum(access.bytes for access in accesses) - default
+        return Work(
+            compute=compute_seconds(step, self.target) / self.unit_seconds,
+            default=default / self.unit_bytes,
+            other=other / self.unit_bytes * self.on_chip_cost,
+            link=link_seconds(step, self.target) / self.unit_seconds if step.done is None else 0.0,
+        )
+
+    def _larger_values(self, allowance: float) -> dict[str, float]:
+        """Whole alias groups, so that no alias ties a modelled value to another kind."""
+        program = self.program
+        traffic: dict[str, float] = defaultdict(float)
+        for at, step in enumerate(program.steps):
+            for access in (*step.reads, *step.writes):
+                if (at, access.value) in self.everything_on_chip.alternate:
+                    leader = program.alias_group[access.value][0]
+                    traffic[leader] += access.bytes / self.unit_bytes * program.executions(at)
+        return {
+            name: size / self.unit_bytes
+            for leader in _all_but_least(traffic, allowance)
+            for name in program.alias_group[leader]
+            if (size := program.values[name].size)
+        }
+
+    def _steps_that_matter(self, allowance: float) -> list[int]:
+        program = self.program
+        stages = {len(program.steps) - 1}
+        for region in program.regions:
+            stages.update((region.enter, *region.yields, region.exit))
+        for name in self.sizes:
+            stages.update(program.readers[name])
+            if not program.values[name].is_input:
+                stages.add(program.writer[name])
+        idle = {
+            at: work.idle * program.executions(at)
+            for at, work in enumerate(self.work)
+            if at not in stages
+        }
+        return sorted(stages.union(_all_but_least(idle, allowance)))
+
+
+def _all_but_least(amounts: Mapping[Key, float], allowance: float) -> list[Key]:
+    """The keys that remain when the smallest amounts, up to `allowance` in all, are left out."""
+    left_out = set()
+    for key in sorted(amounts, key=amounts.__getitem__):
+        allowance -= amounts[key]
+        if allowance < 0:
+            break
+        left_out.add(key)
+    return [key for key in amounts if key not in left_out]

@@ -1,0 +1,130 @@
+"""Programs small enough to work out by hand. One MiB takes 1 µs to move, and none on chip."""
+
+import json
+
+import pytest
+
+import msa
+
+MiB = 1 << 20
+US = 1e-6
+
+
+def bound(builder, outputs, mebibytes, **changes):
+    target = msa.Target(
+        alternate_bytes=int(mebibytes * MiB),
+        default_bandwidth=MiB / US,
+        **{"alternate_bandwidth": 1e30} | changes,
+    )
+    return pytest.approx(msa.lower_bound(builder.build(outputs=outputs), target) / US, abs=1e-4)
+
+
+def read_all(b, name, values, seconds=0.0):
+    return b.step(name, reads=values, size=0, seconds=seconds)
+
+
+def constants(b, *mebibytes):
+    return [b.constant(f"c{i}", size=size * MiB) for i, size in enumerate(mebibytes)]
+
+
+def test_a_value_larger_than_the_capacity_gains_nothing():
+    b = msa.ProgramBuilder()
+    y = read_all(b, "y", [b.step("h", size=8 * MiB)])
+    assert bound(b, [y], 7.9) == 16
+    assert bound(b, [y], 8) == 0
+    assert bound(b, [y], 0) == 16
+
+
+def test_a_prefetch_hides_only_in_idle_bandwidth():
+    b = msa.ProgramBuilder()
+    (w,) = constants(b, 8)
+    read_all(b, "busy", [], seconds=3 * US)
+    assert bound(b, [read_all(b, "y", [w])], 8) == 3 + 5
+
+
+def test_an_output_has_to_reach_default_memory():
+    b = msa.ProgramBuilder()
+    y = b.step("y", size=8 * MiB)
+    read_all(b, "busy", [], seconds=3 * US)
+    assert bound(b, [y], 8) == 3 + 5
+
+
+def test_one_parameter_is_left_by_the_last_run():
+    b = msa.ProgramBuilder()
+    small, large = b.parameter("small", size=2 * MiB), b.parameter("large", size=5 * MiB)
+    assert bound(b, [read_all(b, "y", [small, large])], 8) == 2
+
+
+def test_only_whole_operands_fit():
+    b = msa.ProgramBuilder()
+    three = b.multi_output_step("h", results=[msa.Result(size=3 * MiB)] * 3)
+    assert bound(b, [read_all(b, "y", three)], 8) == 3 + 3
+
+
+@pytest.mark.parametrize("sharing", ["overwrites", "may_overwrite"])
+def test_a_result_in_its_operands_place_counts_once(sharing):
+    b = msa.ProgramBuilder()
+    h = b.step("h", size=8 * MiB)
+    g = b.step("g", reads=[h], size=8 * MiB, **{sharing: h if sharing == "overwrites" else [h]})
+    assert bound(b, [read_all(b, "y", [g])], 8) == 0
+
+
+def test_a_loop_holds_one_weight_and_reads_the_other_on_every_trip():
+    b = msa.ProgramBuilder()
+    first, second = constants(b, 5, 5)
+
+    def body(x):
+        return [read_all(b, "two", [read_all(b, "one", [x, first]), second])]
+
+    (y,) = b.loop("loop", trips=100, carry=[b.step("x", size=0)], body=body)
+    assert bound(b, [y], 8) == 5 + 100 * 5
+    assert bound(b, [y], 10) == 10
+
+
+def test_each_arm_of_a_branch_has_the_whole_capacity():
+    b = msa.ProgramBuilder()
+    h = b.step("h", size=8 * MiB)
+    arms = [
+        lambda: [read_all(b, "own", [b.step("g", size=8 * MiB)])],
+        lambda: [read_all(b, "outer", [h])],
+    ]
+    assert bound(b, b.branch("if", b.step("p", size=0), branches=arms), 8) == 0
+
+
+def test_requirements_and_slow_alternate_memory():
+    b = msa.ProgramBuilder()
+    y = read_all(b, "y", [b.step("h", size=4 * MiB, write_space="default")])
+    assert bound(b, [y], 8) == 8
+    b = msa.ProgramBuilder()
+    y = read_all(b, "y", [b.step("h", size=4 * MiB)])
+    assert bound(b, [y], 8, alternate_bandwidth=MiB / US / 2) == 8
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_link_time_counts(asynchronous):
+    b = msa.ProgramBuilder(replicas=2)
+    x = b.step("x", size=0)
+    y = b.collective("y", "all-reduce", reads=[x], link_bytes=7, size=0, asynchronous=asynchronous)
+    read_all(b, "busy", [], seconds=3 * US)
+    y = b.wait(y) if asynchronous else y
+    assert bound(b, [y], 8, link_bandwidth=1 / US) == (7 if asynchronous else 10)
+
+
+def test_it_takes_a_plan_and_refuses_anything_else():
+    b = msa.ProgramBuilder()
+    program = b.build(outputs=[b.step("y", size=MiB)])
+    target = msa.Target.preset("tpu-v5e")
+    assert msa.lower_bound(msa.Placement(program, target)) == msa.lower_bound(program, target)
+    for arguments in [(program,), ("file.hlo", target), (program, "tpu-v5e")]:
+        with pytest.raises(msa.InputError, match="a Program and a Target, or a Plan"):
+            msa.lower_bound(*arguments)
+
+
+def test_xlas_plans_are_never_below_it(shared):
+    cases = sorted(path.parent for path in (shared / "corpus").glob("*/input.hlo.gz"))
+    assert len(cases) == 13
+    for case in cases:
+        size = json.loads((case / "case.json").read_text())["alternate_bytes"]
+        target = msa.Target.preset(f"tpu-{case.suffix[1:]}", alternate_bytes=size)
+        xla = msa.as_compiled(msa.read_hlo(case / "xla.hlo.gz"), target)
+        assert 1 <= msa.simulate(xla).seconds / msa.lower_bound(xla) < 2, case.name
