@@ -11,6 +11,7 @@ from msa.model.errors import InputError, MsaError, NoFitError, UnsafePlanError
 from msa.model.parts import Value
 from msa.model.placement import Copy, Placement
 from msa.model.plan import Allocation, Plan
+from msa.model.plan_file import load_plan
 from msa.model.program import Program
 from msa.model.shape import Shape
 from msa.model.target import Target
@@ -36,6 +37,7 @@ __all__ = [
     "Value",
     "as_compiled",
     "from_jax",
+    "load_plan",
     "lower_bound",
     "parse_hlo",
     "read_hlo",

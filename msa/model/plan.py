@@ -183,7 +183,7 @@ class Plan:
             bisect_left(readers, allocation.start) : bisect_left(readers, allocation.end)
         ]
         covered = [step for step in within if not self._needs_default(step, allocation.value)]
-        if copy is None:
+        if copy is None or copy.start not in range(len(self.program.steps)):
             return covered
         arrival = self._arrival(allocation, copy)
         block = self.program.block_of[copy.start]

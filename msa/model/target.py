@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import numbers
+import os
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -81,6 +81,13 @@ class Target:
             raise InputError(f"a target has no {unknown[0]!r}; it has {', '.join(known)}")
         return cls(**{"name": name, **PRESETS[name], **changes})
 
+    @classmethod
+    def from_toml(cls, path: str | os.PathLike[str], **changes: Any) -> Target:
+        """The target that a TOML file describes, with any fields changed."""
+        from msa.model.target_file import read_target
+
+        return read_target(path, changes)
+
     @property
     def effective_alternate_bandwidth(self) -> float:
         return self.alternate_bandwidth or ALTERNATE_SPEED_UP * self.default_bandwidth
@@ -88,9 +95,7 @@ class Target:
 
 def _rate(name: str, given: object) -> float:
     if (
-        isinstance(given, numbers.Real)
-        and not isinstance(given, bool)
-        and 0 < float(given) < math.inf
+        isinstance(given, numbers.Real) and not isinstance(given, bool) and 1e-30 < given < 1e300  # type: ignore[operator]
     ):
         return float(given)
     raise InputError(f"a target's {name} must be a positive number, not {given!r}")

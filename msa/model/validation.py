@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from msa.model.blocks import nest
 from msa.model.demands import check_demands
 from msa.model.errors import InputError
 from msa.model.interference import interferences
 from msa.model.parts import ALTERNATE, DEFAULT, Alias, Collective, Region, Step, Value
 from msa.model.program import Program
 from msa.model.target import LARGEST_SIZE
+
+MAX_NESTING = 64
+MAX_DEVICES = 1 << 20
+MAX_AMOUNT = 1e100
+"""Of a step's work, time or executions, so that their products stay finite."""
 
 
 def validate(program: Program) -> None:
@@ -27,10 +32,16 @@ def validate(program: Program) -> None:
 
 def check_structure(program: Program) -> None:
     """The part of `validate` that `interferences` relies on."""
-    if not program.steps or program.steps[-1].writes:
+    check_forms(len(program.steps), program.regions, program.aliases)
+    if program.steps[-1].writes:
         raise InputError("a program's last step is its return, which writes nothing")
-    if program.replicas < 1 or program.partitions < 1:
-        raise InputError("a program needs at least one replica and one partition")
+    if program.replicas < 1 or not 1 <= program.replicas * program.partitions <= MAX_DEVICES:
+        raise InputError(
+            f"a program's replicas and partitions must make 1 to {MAX_DEVICES:,} devices"
+        )
+    for region in program.regions:
+        if program.executions(region.enter + 1) > MAX_AMOUNT:
+            raise InputError(f"loop {region.name} runs more than {MAX_AMOUNT:g} times in all")
     _check_distinct((step.name for step in program.steps), "two steps are named {}")
     written = (write.value for step in program.steps for write in step.writes)
     _check_distinct(written, "{} is written twice")
@@ -45,7 +56,6 @@ def check_structure(program: Program) -> None:
     for at, step in enumerate(program.steps):
         for read in step.reads:
             _check_visible(program, at, read.value)
-    check_alias_forms(program.aliases, program.regions, len(program.steps))
     for alias in program.aliases:
         _check_alias(program, alias)
     donated = (alias.values[0] for alias in program.aliases if alias.kind == "donation")
@@ -54,8 +64,16 @@ def check_structure(program: Program) -> None:
     _check_distinct(results, "{} is the result of two aliases")
 
 
-def check_alias_forms(aliases: Iterable[Alias], regions: Sequence[Region], steps: int) -> None:
+def check_forms(steps: int, regions: Sequence[Region], aliases: Iterable[Alias]) -> None:
     """What must hold before a `Program` can be made from these parts at all."""
+    if not steps:
+        raise InputError("a program needs at least one step, its return")
+    exits: list[int] = []
+    for each in sorted((each for each in regions if each.yields), key=lambda each: each.enter):
+        exits = [*(end for end in exits if end > each.enter), each.exit]
+        if len(exits) > MAX_NESTING:
+            raise InputError(f"{each.kind} {each.name} is nested more than {MAX_NESTING} deep")
+    nest(steps, regions)
     region_at = {region.enter: region for region in regions}
     for alias in aliases:
         region = region_at.get(alias.step)
@@ -101,7 +119,7 @@ def _check_value(program: Program, name: str, value: Value) -> None:
 
 def _check_step(program: Program, step: Step) -> None:
     for amount in (step.matrix_flops, step.vector_ops, step.seconds or 0):
-        if not 0 <= amount < math.inf:
+        if not 0 <= amount <= MAX_AMOUNT:
             raise InputError(f"step {step.name} cannot have {amount!r} as its work or its time")
     touched: set[str] = set()
     for access in (*step.reads, *step.writes):
