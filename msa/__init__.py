@@ -15,7 +15,9 @@ from msa.model.plan_file import load_plan
 from msa.model.program import Program
 from msa.model.shape import Shape
 from msa.model.target import Target
+from msa.planner.assignment import assign
 from msa.planner.bound import lower_bound
+from msa.planner.offsets import allocate, to_problem
 from msa.reports.summary import summarize
 
 __all__ = [
@@ -35,7 +37,9 @@ __all__ = [
     "UnsafePlanError",
     "Use",
     "Value",
+    "allocate",
     "as_compiled",
+    "assign",
     "from_jax",
     "load_plan",
     "lower_bound",
@@ -44,5 +48,6 @@ __all__ = [
     "simulate",
     "summarize",
     "to_hlo",
+    "to_problem",
     "verify",
 ]

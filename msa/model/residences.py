@@ -1,0 +1,177 @@
+"""What a placement needs of each memory: how long each value is there, and with which others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from msa.model.errors import UnsafePlanError
+from msa.model.parts import ALTERNATE, DEFAULT, Space, Value
+from msa.model.placement import Copy, Placement
+from msa.model.plan import Allocation
+
+
+@dataclass(slots=True, eq=False)
+class Residence:
+    """One value in one space, from the write or copies that put it there to its last use there."""
+
+    value: Value
+    space: Space
+    start: int
+    end: int
+    copies: list[Copy] = field(default_factory=list)
+    reads: list[int] = field(default_factory=list)
+    place: Place = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.place = Place([self], self.start, self.end)
+
+    @property
+    def filled(self) -> int:
+        """The step before which it is filled, or during which if no copy does it."""
+        return max(copy.done for copy in self.copies) if self.copies else self.start
+
+    def allocations(self, offset: int, buffer: int) -> Iterator[Allocation]:
+        name, space = self.value.name, self.space
+        reads = tuple(self.reads) if space == ALTERNATE else None
+        if not self.copies or self.copies[0].part is None:
+            size = self.value.size
+            yield Allocation(name, space, offset, size, self.start, self.end, buffer, reads)
+        for copy in self.copies:
+            if copy.part is not None:
+                first, last = copy.part
+                span = (offset + first, last - first, copy.start, self.end)
+                yield Allocation(name, space, *span, buffer, reads, copy.part)
+
+
+@dataclass(slots=True, eq=False)
+class Place:
+    """Residences that share one offset."""
+
+    members: list[Residence]
+    start: int
+    end: int
+
+    def merge(self, other: Place) -> None:
+        if self is not other:
+            small, large = sorted((self, other), key=lambda place: len(place.members))
+            large.members += small.members
+            large.start, large.end = min(self.start, other.start), max(self.end, other.end)
+            for member in small.members:
+                member.place = large
+
+
+class Residences:
+    """All the residences of a placement, tied into places as the program's aliases demand."""
+
+    def __init__(self, placement: Placement) -> None:
+        self.placement, self.program = placement, placement.program
+        self.of = {name: [self._home(value)] for name, value in self.program.values.items()}
+        for copy in sorted(placement.copies, key=lambda c: (c.start, c.kind == "prefetch")):
+            self._add_copy(copy)
+        for name, steps in self.program.readers.items():
+            for step in steps:
+                residence = self.serving(step, name, placement.space(step, name))
+                residence.reads.append(step)
+                self._hold(residence, step, self.program.busy_until(step))
+        for residence in self:
+            residence.place.end = residence.end
+        self._tie_aliases()
+        self._tie_refetch()
+
+    def __iter__(self) -> Iterator[Residence]:
+        return (residence for residences in self.of.values() for residence in residences)
+
+    def serving(self, step: int, name: str, space: Space) -> Residence:
+        """The latest residence that holds a value, in a space, where a step can see it."""
+        for residence in reversed(self.of[name]):
+            if residence.space != space or residence.filled > step:
+                continue
+            if not residence.copies or step in self.program.block_of[residence.filled].steps:
+                return residence
+        raise UnsafePlanError(
+            f"{name} is not in {space} memory when step {self.program.steps[step].name} needs it"
+        )
+
+    def _home(self, value: Value) -> Residence:
+        program, name = self.program, value.name
+        if not value.is_input:
+            step = program.writer[name]
+            return Residence(
+                value, self.placement.space(step, name), step, program.busy_until(step)
+            )
+        end = program.writer.get(name, 0) + 1 if name in program.donated else len(program.steps)
+        return Residence(value, DEFAULT if value.space is None else value.space, 0, end)
+
+    def _add_copy(self, copy: Copy) -> None:
+        is_prefetch = copy.kind == "prefetch"
+        source = self.serving(copy.start, copy.value, DEFAULT if is_prefetch else ALTERNATE)
+        self._hold(source, copy.start, max(copy.done, copy.start + is_prefetch))
+        for residence in self.of[copy.value] if copy.part else ():
+            if residence.copies and all(_are_apart(copy, other) for other in residence.copies):
+                break
+        else:
+            start = 0 if copy.cross_program else copy.start
+            space: Space = ALTERNATE if is_prefetch else DEFAULT
+            residence = Residence(source.value, space, start, start)
+            self.of[copy.value].append(residence)
+        residence.copies.append(copy)
+        residence.end = max(residence.end, copy.done, copy.start + 1)
+
+    def _hold(self, residence: Residence, step: int, end: int) -> None:
+        """Keep a residence for a use at `step`, in every trip of the loops entered since."""
+        for block in self.program.block_of[step].ancestry():
+            region = block.region
+            if region is None or residence.filled > region.enter:
+                break
+            is_carried = not residence.copies and residence.start == region.enter
+            if region.kind == "loop" and (residence.value.is_input or not is_carried):
+                end = region.exit
+        residence.end = max(residence.end, end)
+
+    def _tie_aliases(self) -> None:
+        for alias in self.program.aliases:
+            sites = self.program.sites(alias)
+            tied = [self.serving(at, name, self.placement.space(at, name)) for at, name in sites]
+            if alias.kind == "donation":
+                tied.append(self.of[alias.values[0]][0])
+            if any(residence.space != tied[0].space for residence in tied):
+                raise UnsafePlanError(f"the {alias} is split between two memories")
+            for residence in tied[1:]:
+                residence.place.merge(tied[0].place)
+
+    def _tie_refetch(self) -> None:
+        """The next run expects a cross-program prefetch in place, so the last step must hold it."""
+        for first in self:
+            if first.copies and first.copies[0].cross_program:
+                last = self.of[first.value.name][-1]
+                last.place.merge(first.place)
+                last.end = last.place.end = len(self.program.steps)
+
+    def overwrite_where_possible(self, space: Space) -> None:
+        """Let each write take the place of an operand that is no longer needed, if it may."""
+        for at, step in enumerate(self.program.steps):
+            for write in step.writes:
+                new = self.of[write.value][0]
+                for name in write.may_overwrite if new.space == space else ():
+                    if new.place.start == at and self.placement.space(at, name) == space:
+                        old = self.serving(at, name, space)
+                        if old.value.size == new.value.size and self._ends_at(old, at):
+                            new.place.merge(old.place)
+                            break
+
+    def _ends_at(self, residence: Residence, step: int) -> bool:
+        """Whether a step is the last to need a residence's place, with no copy reading from it."""
+        copies = (copy for each in self.of[residence.value.name] for copy in each.copies)
+        return (
+            residence.place.end == step + 1
+            and all(each is residence or each.start < step for each in residence.place.members)
+            and all(copy.done <= step for copy in copies)
+        )
+
+
+def _are_apart(copy: Copy, other: Copy) -> bool:
+    """Whether two copies could be slices of one."""
+    if copy.part is None or other.part is None or copy.kind != other.kind:
+        return False
+    return copy.part[1] <= other.part[0] or other.part[1] <= copy.part[0]

@@ -1,0 +1,117 @@
+"""`assign`: the front door of the planner."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Literal
+
+from msa.judge.clock import simulate
+from msa.judge.verifier import verify
+from msa.model.demands import check_demands
+from msa.model.errors import InputError
+from msa.model.plan import Plan
+from msa.model.program import Program
+from msa.model.rules import Rules
+from msa.model.target import Target
+from msa.planner.best_fit import best_fit
+from msa.planner.draft import Draft, offsets_of, placement_of
+from msa.planner.instance import Instance
+from msa.planner.offsets import allocate_default
+from msa.planner.pickers import PICKERS
+from msa.planner.reasons import find_reasons
+from msa.planner.required import required_stays
+from msa.planner.search import Progress, search
+
+STRATEGIES = ("search", "best-fit")
+
+
+def assign(
+    program: Program,
+    target: Target,
+    *,
+    strategy: Literal["search", "best-fit"] = "search",
+    rules: Rules = (),
+    picker: Literal["cost-analysis", "instruction-count"] = "cost-analysis",
+    effort: float = 1.0,
+    seed: int = 0,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+) -> Plan:
+    """Decide where every value lives and when it is copied, and return the verified plan.
+
+    Args:
+        strategy: "best-fit" places buffers one at a time, as XLA does. "search" starts from that
+            plan and never returns a slower one. At Ctrl-C it returns its best so far.
+        rules: More eligibility rules: functions that are true of a `Value` to keep off chip,
+            listed or in a dict by name.
+        picker: How best fit times its prefetches.
+        effort: Scales the work that the search does. The result depends on this and `seed`, and
+            not on the machine.
+        time_limit: Seconds into which the search must fit, if its effort would take longer.
+        progress: Called now and then with the share of the search that is done, from 0 to 1.
+
+    Raises:
+        InputError: An option is not valid, or the program's demands clash.
+        NoFitError: What the program requires in alternate memory does not fit.
+    """
+    _check_options(program, target, strategy, picker, effort, seed, time_limit)
+    program = program.excluding(rules)
+    check_demands(program)
+    instance = Instance(program, target)
+    required = required_stays(instance)
+    draft = Draft(instance, required)
+    best_fit(draft, PICKERS[picker](instance))
+    found = [draft.stays.describe()]
+    if strategy == "search":
+        found.append(
+            search(
+                instance,
+                found[0],
+                effort=effort,
+                seed=int(seed),
+                time_limit=time_limit,
+                progress=progress,
+            )
+        )
+    if target.link_bandwidth is not None:  # whose overlap the kernels do not follow
+        found.append(required)
+    stays = found[0]
+    if len(found) > 1:
+        stays = min(
+            reversed(found), key=lambda each: simulate(placement_of(instance, each)).seconds
+        )
+
+    offsets = offsets_of(instance, stays)
+    reasons = find_reasons(Draft(instance, stays), {name for _, name in offsets})
+    plan = allocate_default(placement_of(instance, stays), offsets, reasons)
+    verify(plan)
+    return plan
+
+
+def _check_options(
+    program: object,
+    target: object,
+    strategy: str,
+    picker: str,
+    effort: object,
+    seed: object,
+    time_limit: object,
+) -> None:
+    if not isinstance(program, Program):
+        raise InputError(
+            f"assign takes a Program, from read_hlo or ProgramBuilder.build, not {program!r}"
+        )
+    if not isinstance(target, Target):
+        raise InputError(f"assign takes a Target, such as Target.preset('tpu-v5e'), not {target!r}")
+    for what, given, known in (("strategy", strategy, STRATEGIES), ("picker", picker, PICKERS)):
+        if given not in tuple(known):
+            raise InputError(f"unknown {what} {given!r}; choose from {', '.join(known)}")
+    for what, amount in (
+        ("effort", effort),
+        ("time_limit", 0 if time_limit is None else time_limit),
+    ):
+        if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
+            raise InputError(f"{what} must be a finite number, 0 or more, not {amount!r}")
+    if not isinstance(seed, numbers.Integral):
+        raise InputError(f"seed must be a whole number, not {seed!r}")

@@ -1,0 +1,91 @@
+"""Best fit: place buffers one at a time, most memory-bound first, and never look back.
+
+This is the shape of XLA's pass. At each use a buffer is kept in place if it can be, else evicted
+and prefetched, else read from default memory. Unlike XLA's, a stay is taken only if the clock says
+that it pays, an eviction leaves the earlier readers on chip, and a value is written back at most
+once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from msa.planner.draft import Draft
+from msa.planner.pickers import Picker
+
+NO_CHOICE = -1
+
+
+def best_fit(draft: Draft, picker: Picker) -> None:
+    """Add to a draft every stay that has room and pays."""
+    buffers = by_boundedness(draft)
+    for touches in buffers:
+        first = touches.start
+        while first < touches.stop:
+            first = _place_from(draft, picker, first, touches) + 1
+    _prefetch_across_programs(draft, buffers)
+
+
+def by_boundedness(draft: Draft) -> list[range]:
+    """The touches of each buffer, those that would save most for their size first."""
+    scored = []
+    for touches in draft.instance.buffer_touches:
+        size = draft.instance.columns["size"][touches.start]
+        saving = draft.stays.saving(touches.start, touches.stop - 1)
+        scored.append((-saving / math.sqrt(size or 1), touches.start, touches))
+    return [touches for _, _, touches in sorted(scored)]
+
+
+def _place_from(draft: Draft, picker: Picker, first: int, touches: range) -> int:
+    """Add the longest stay from `first` that has room and pays. Return the last touch settled."""
+    for last in _ends(draft, picker, first, touches):
+        if any(_take(draft, first, last, start) for start in _starts(draft, picker, first)):
+            return last
+    return first
+
+
+def _ends(draft: Draft, picker: Picker, first: int, touches: range) -> Iterator[int]:
+    """Where a stay could end, furthest first, thinned out for a buffer with very many uses."""
+    position, kernel = draft.instance.columns["position"], draft.stays.touches
+    ends: list[int] = []
+    last = first
+    while last < touches.stop and kernel.widen(first, last) and kernel.low == first:
+        if ends and not picker.may_hold(position[ends[-1]], position[last]):
+            break
+        if not draft.stays.has_bytes_for(max([first, *ends[-1:]]), kernel.high):
+            break
+        ends.append(kernel.high)
+        last = kernel.high + 1
+    while ends:
+        yield ends[-1]
+        del ends[len(ends) * 3 // 4 :]
+
+
+def _starts(draft: Draft, picker: Picker, first: int) -> Sequence[int]:
+    columns = draft.instance.columns
+    earliest = int(columns["fetch_from"][first])
+    if earliest < 0:
+        return [NO_CHOICE]
+    return picker.starts(earliest, int(columns["position"][first]), int(columns["size"][first]))
+
+
+def _take(draft: Draft, first: int, last: int, start: int) -> bool:
+    draft.placer.prefetch_start = start
+    saving = draft.attempt(first, last)
+    draft.placer.prefetch_start = NO_CHOICE
+    return draft.keep_if(saving is not None and saving > 0)
+
+
+def _prefetch_across_programs(draft: Draft, buffers: Sequence[range]) -> None:
+    """Leave on chip between runs the parameter for which that saves most."""
+    best: tuple[float, range] | None = None
+    for touches in buffers:
+        if draft.instance.columns["may_wrap"][touches.start]:
+            saving = draft.attempt(touches.start, touches.stop - 1, wraps=True)
+            draft.stays.rollback()
+            if saving is not None and saving > (best[0] if best else 0):
+                best = saving, touches
+    if best is not None:
+        saving = draft.attempt(best[1].start, best[1].stop - 1, wraps=True)
+        draft.keep_if(saving is not None and saving > 0)

@@ -1,0 +1,210 @@
+"""A program and a target as columns of numbers, which is all that the kernels see.
+
+Time has two numberings. *Slots* are the steps that matter, in schedule order: memory is reserved
+over slots. *Positions* are the same steps with each block's kept together, and a nested region
+counted as one: copies run over positions, so that they never leave their block.
+
+Time is measured in bytes: one second is what default memory moves in one second.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msa.judge.clock import compute_seconds, link_seconds
+from msa.model.blocks import Block
+from msa.model.parts import ALTERNATE, DEFAULT
+from msa.model.program import Program
+from msa.model.target import Target
+from msa.planner.touches import Buffer, Touch, find_buffers
+
+Column = NDArray[np.int64]
+NO_LIMIT = 1 << 30
+
+
+class Instance:
+    """`Touches` and `Timeline`, in the kernels, say what each column means."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program, self.target = program, target
+        self.buffers = find_buffers(program, target)
+        self.touches = [touch for buffer in self.buffers for touch in buffer.touches]
+        self.capacity = self.aligned(target.alternate_bytes)
+        self.limits = [
+            NO_LIMIT if limit is None else min(limit, NO_LIMIT)
+            for limit in (target.max_prefetches, target.max_evictions)
+        ]
+        self._number_steps()
+        self.columns = self._touch_columns()
+        self.position_columns = self._position_columns()
+        edges = accumulate((len(buffer.touches) for buffer in self.buffers), initial=0)
+        self.buffer_touches = [range(*pair) for pair in pairwise(edges)]
+
+    def aligned(self, size: int) -> int:
+        return size + -size % self.target.alternate_alignment
+
+    def step_at(self, position: int) -> int:
+        return self._position_steps[position]
+
+    def _position_columns(self) -> dict[str, NDArray[np.float64]]:
+        """What each position costs with nothing on chip."""
+        program, target = self.program, self.target
+        rows = []
+        for position in range(len(self.position_slots)):
+            step = program.steps[at := self.step_at(position)]
+            default = other = 0
+            for access in (*step.reads, *step.writes):
+                if isinstance(program.values[access.value].space, int):
+                    other += access.bytes
+                else:
+                    default += access.bytes
+            compute = compute_seconds(step, target) * target.default_bandwidth
+            link = link_seconds(step, target) * target.default_bandwidth * (step.done is None)
+            rows.append((program.executions(at), compute, link, default, other))
+        names = ("weight", "compute", "link", "default", "other")
+        return dict(zip(names, np.array(rows, np.float64).T.copy(), strict=True))
+
+    def _number_steps(self) -> None:
+        program = self.program
+        matter = {0, len(program.steps) - 1, *(touch.step for touch in self.touches)}
+        for region in program.regions:
+            matter.update((region.enter, *region.yields, region.exit))
+        matter.update(
+            at
+            for at, step in enumerate(program.steps)
+            if compute_seconds(step, self.target)
+            or link_seconds(step, self.target)
+            or any(access.bytes for access in (*step.reads, *step.writes))
+        )
+        self.slot_steps = sorted(matter)
+        self._slot = {at: slot for slot, at in enumerate(self.slot_steps)}
+
+        exits = {region.exit: region for region in program.regions}
+        self._block_steps: dict[Block, list[int]] = defaultdict(list)
+        for at in self.slot_steps:
+            if at not in exits:
+                self._block_steps[program.block_of[at]].append(at)
+        self._position_steps = in_order = [
+            at for steps in self._block_steps.values() for at in steps
+        ]
+        self.position_slots = ints(self._slot[at] for at in in_order)
+        self._position = {at: position for position, at in enumerate(in_order)}
+        self._position.update((at, self._position[each.enter]) for at, each in exits.items())
+        self.last_position = self._position[len(program.steps) - 1]
+
+    def _position_after(self, step: int, block: Block) -> int:
+        """The block's first position that is later than a step."""
+        steps = self._block_steps[block]
+        return self._position[steps[0]] + bisect_right(steps, step)
+
+    def _touch_columns(self) -> dict[str, Column]:
+        columns: dict[str, list[int]] = defaultdict(list)
+        for buffer in self.buffers:
+            base = len(columns["slot"])
+            self._describe_buffer(buffer, base, columns)
+            self._describe_nesting(buffer, base, columns)
+            self._describe_copies(buffer, base, columns)
+        return defaultdict(lambda: ints(()), {name: ints(each) for name, each in columns.items()})
+
+    def _describe_buffer(self, buffer: Buffer, base: int, columns: dict[str, list[int]]) -> None:
+        count, room = len(buffer.touches), self.target.alternate_bytes - buffer.size
+        columns["first"] += [base] * count
+        columns["last"] += [base + count - 1] * count
+        columns["size"] += [self.aligned(buffer.size)] * count
+        columns["copy_bytes"] += [buffer.size] * count
+        columns["highest_offset"] += [room - room % self.target.alternate_alignment] * count
+        for touch in buffer.touches:
+            columns["slot"].append(self._slot[touch.step])
+            columns["position"].append(self._position[touch.step])
+            columns["bytes"].append(touch.bytes)
+            columns["required"].append((touch.required == ALTERNATE) - (touch.required == DEFAULT))
+
+    def _describe_nesting(self, buffer: Buffer, base: int, columns: dict[str, list[int]]) -> None:
+        steps = [touch.step for touch in buffer.touches]
+        low, high = list(range(len(steps))), list(range(len(steps)))
+
+        def span(first: int, last: int) -> range:
+            return range(bisect_left(steps, first), bisect_right(steps, last))
+
+        def bind(members: Iterable[int], unit: range) -> None:
+            for index in members:
+                low[index], high[index] = min(low[index], unit[0]), max(high[index], unit[-1])
+
+        for first, last in buffer.glued:
+            bind(span(first, last), span(first, last))
+        for region in buffer.regions:
+            for at in (region.enter, *region.yields, region.exit):
+                bind(span(at, at), span(region.enter, region.exit))
+        columns["unit_first"] += [base + index for index in low]
+        columns["unit_last"] += [base + index for index in high]
+        for at in steps:
+            block = self.program.block_of[at]
+            columns["block"].append(block.steps.start)
+            enter = -1 if block.region is None else block.region.enter
+            columns["enter"].append(base + bisect_left(steps, enter))
+
+    def _describe_copies(self, buffer: Buffer, base: int, columns: dict[str, list[int]]) -> None:
+        program = self.program
+        live_until, write, written_at = 0, -1, 0
+        for index, touch in enumerate(buffer.touches):
+            for name in touch.values:
+                live_until = max(live_until, self._last_use(name))
+            if touch.written is not None:
+                write = base + index
+                written_at = program.busy_until(touch.step) - 1
+            following = buffer.touches[index + 1].step if index + 1 < len(buffer.touches) else None
+            columns["live_after"].append(following is not None and live_until >= following)
+            is_dirty = (
+                write >= 0 and following is not None and self._reads(buffer, write - base, index)
+            )
+            columns["unsaved_write"].append(write if is_dirty else -1)
+            columns["evict_from"].append(self._position[written_at] + 1 if is_dirty else -1)
+            columns["fetch_from"].append(self._earliest_prefetch(touch))
+            columns["slice_bytes"].append(self._slice_bytes(touch, buffer))
+            columns["may_wrap"].append(index == 0 and self._may_cross_programs(touch))
+
+    def _reads(self, buffer: Buffer, write: int, after: int) -> bool:
+        """Whether a touch later than `after` reads what the touch `write` wrote."""
+        name, following = buffer.touches[write].written, buffer.touches[after + 1]
+        assert name is not None
+        last_read = max(self.program.readers[name][-1:], default=-1)
+        return last_read > following.step or (
+            last_read == following.step and following.read == name
+        )
+
+    def _last_use(self, name: str) -> int:
+        value, readers = self.program.values[name], self.program.readers[name]
+        if value.is_input and value.space != ALTERNATE:
+            return max(map(self.program.busy_until, readers)) - 1
+        return self.program.live_range(name)[1] - 1
+
+    def _earliest_prefetch(self, touch: Touch) -> int:
+        if touch.read is None:
+            return -1
+        written = self.program.writer.get(touch.read)
+        ready = -1 if written is None else self.program.busy_until(written) - 1
+        return self._position_after(ready, self.program.block_of[touch.step])
+
+    def _slice_bytes(self, touch: Touch, buffer: Buffer) -> int:
+        value = None if touch.read is None else self.program.values[touch.read]
+        if value is None or not value.slice_bytes or value.size != buffer.size:
+            return self.aligned(buffer.size) or 1
+        return math.lcm(value.slice_bytes, self.target.alternate_alignment)
+
+    def _may_cross_programs(self, touch: Touch) -> bool:
+        return (
+            touch.read is not None
+            and self.program.values[touch.read].role == "parameter"
+            and touch.read not in self.program.donated
+        )
+
+
+def ints(numbers: Iterable[int]) -> Column:
+    return np.fromiter(numbers, np.int64)

@@ -1,0 +1,155 @@
+"""Simulated annealing over stays.
+
+A move picks a touch, and grows, cuts, retimes or drops the stay around it. A stay that grows pushes
+others out of its way, and each of those is offered what room is left: all of it elsewhere, or its
+parts before and after the slots that it lost. The move is kept unless it costs more than a random
+share of what the touch had at stake, so that large and small buffers cool together.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import cython
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+if not cython.compiled:
+    from msa.planner.kernels.placer import Placer
+
+    i64 = int
+
+NONE = cython.declare(i64, -1)
+MOST_SLICES = cython.declare(i64, 8)
+WORK_PER_MOVE = cython.declare(i64, 60)
+
+
+class Annealer:
+    def __init__(self, placer: Placer, urn: NDArray[np.int64], stake: NDArray[np.float64]) -> None:
+        """Touches are drawn from `urn`, which holds the more important ones more often."""
+        self.placer, self.stays, self.touches = placer, placer.stays, placer.touches
+        self.dice = placer.dice
+        self.urn, self.urn_size = urn.data, len(urn)
+        self.stake = stake.data
+        self.moves = self.accepted = 0
+        self.knob = np.zeros(16, np.int64).data
+
+    def run(self, work: i64, temperature: cython.double) -> None:
+        """Make moves until so much more work is done."""
+        until: i64 = self.work() + work
+        with cython.nogil:
+            while self.work() < until:
+                self.move(temperature)
+
+    def work(self) -> i64:
+        return self.stays.timeline.work + self.stays.room.work + WORK_PER_MOVE * self.moves
+
+    def move(self, temperature: cython.double) -> None:
+        self.moves += 1
+        touch: i64 = self.urn[self.dice.below(self.urn_size)]
+        limit: cython.double = self.stays.cost()
+        limit += temperature * self.stake[touch] * self.dice.exponential()
+        self.placer.displaced_count = 0
+        if self.propose(touch) and self.stays.faults == 0 and self.stays.cost() <= limit:
+            self.stays.commit()
+            self.accepted += 1
+        else:
+            self.stays.rollback()
+
+    def propose(self, touch: i64) -> cython.bint:
+        stay: i64 = self.stays.stay_of[touch]
+        if stay == NONE:
+            return self.grow(touch, touch)
+        kind: i64 = self.dice.below(100)
+        if kind < self.knob[0]:
+            return self.grow(self.stays.first[stay], self.stays.last[stay])
+        self.stays.remove(stay)
+        if kind < self.knob[1]:
+            return self.push_in(self.stays.first[stay], self.stays.last[stay])
+        return self.cut(stay, touch)
+
+    def grow(self, first: i64, last: i64) -> cython.bint:
+        """Make one stay of these touches, some around them, and the stays that those are in."""
+        if self.dice.chance(50):
+            first = self.reach(first, -1)
+        if self.dice.chance(50):
+            last = self.reach(last, 1)
+        return self.push_in(first, last)
+
+    def reach(self, touch: i64, direction: i64) -> i64:
+        """A touch of the same buffer, a random way off."""
+        distance: i64 = 1 + self.dice.streak(45)
+        if self.dice.chance(10):
+            distance *= 8
+        if direction < 0:
+            return max(touch - distance, self.touches.first[touch])
+        return min(touch + distance, self.touches.last[touch])
+
+    def cut(self, stay: i64, touch: i64) -> cython.bint:
+        """Offer back parts of a removed stay, cut just before or after a touch."""
+        first: i64 = self.stays.first[stay]
+        last: i64 = self.stays.last[stay]
+        touch += self.dice.below(2)
+        keep: i64 = self.dice.below(4)
+        if keep & 1 and touch > first and self.touches.is_stay(first, touch - 1):
+            self.offer(first, touch - 1, False)
+        if keep & 2 and touch <= last and self.touches.is_stay(touch, last):
+            self.offer(touch, last, False)
+        return True
+
+    def push_in(self, first: i64, last: i64) -> cython.bint:
+        wraps: cython.bint = self.dice.chance(10)
+        self.vary_style()
+        self.placer.pushes_for_copies = self.dice.chance(self.knob[2])
+        stay: i64 = self.placer.replace(first, last, wraps, True)
+        self.placer.pushes_for_copies = False
+        if stay == NONE:
+            return False
+        index: i64
+        for index in range(self.placer.displaced_count):
+            if self.stays.is_journal_full():
+                return False
+            self.rehouse(
+                self.placer.displaced[3 * index],
+                self.placer.displaced[3 * index + 1],
+                self.placer.displaced[3 * index + 2],
+            )
+        return True
+
+    def rehouse(self, stay: i64, lost_from: i64, lost_until: i64) -> None:
+        first: i64 = self.stays.first[stay]
+        last: i64 = self.stays.last[stay]
+        if self.offer(first, last, False):
+            return
+        touch: i64 = last - 1
+        while touch >= first and not (
+            self.touches.slot[touch] < lost_from and self.touches.is_stay(first, touch)
+        ):
+            touch -= 1
+        if touch >= first:
+            self.offer(first, touch, False)
+        touch = max(first, touch) + 1
+        while touch <= last and not (
+            self.touches.slot[touch] >= lost_until and self.touches.is_stay(touch, last)
+        ):
+            touch += 1
+        if touch <= last:
+            self.offer(touch, last, False)
+
+    def offer(self, first: i64, last: i64, wraps: cython.bint) -> cython.bint:
+        """Place a stay if it has room, and keep it if it pays or is required."""
+        cost: cython.double = self.stays.cost()
+        faults: i64 = self.stays.faults
+        self.vary_style()
+        stay: i64 = self.placer.place(first, last, wraps, False)
+        if stay == NONE:
+            return False
+        if self.stays.faults > faults or (self.stays.faults == faults and self.stays.cost() > cost):
+            self.stays.remove(stay)
+        return True
+
+    def vary_style(self) -> None:
+        self.placer.slices = self.knob[3] if self.dice.chance(self.knob[4]) else 1
+        self.placer.at_top = self.dice.chance(50)

@@ -1,0 +1,195 @@
+"""Alternate memory: rectangles of slots by addresses, each with an owner.
+
+With `has_offsets` off, addresses are ignored and only the total `load` of each slot counts.
+
+To find the rectangles near some slots, they are filed on shelves. Level k is for those of at most
+8 * 4^k slots, and has a shelf for each stretch of that length in which one can begin.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import cython
+import numpy as np
+
+if TYPE_CHECKING:
+    from msa.planner.instance import Instance
+
+if not cython.compiled:
+    i64 = int
+
+NONE = cython.declare(i64, -1)
+LEVELS = cython.declare(i64, 15)
+
+
+class Room:
+    def __init__(self, instance: Instance, owners: int, rectangles: int) -> None:
+        self.capacity = instance.capacity
+        self.slots = len(instance.slot_steps)
+        self.has_offsets = True
+        self.work = 0
+        self.load = np.zeros(self.slots, np.int64).data
+        self.rent = 0.0  # owed by all rectangles, at so much for each byte and slot
+        self.rent_before = np.zeros(self.slots + 1).data
+
+        self.begin = np.zeros(rectangles, np.int64).data
+        self.end = np.zeros(rectangles, np.int64).data
+        self.low = np.zeros(rectangles, np.int64).data
+        self.high = np.zeros(rectangles, np.int64).data
+        self.owner = np.zeros(rectangles, np.int64).data
+        self.owned = np.full(owners, NONE, np.int64).data
+        self.next_owned = np.arange(1, rectangles + 1, dtype=np.int64).data
+        self.unused = 0  # the rectangles that nobody owns are a list too
+
+        self.shelf = np.full(LEVELS * (self.slots // 8 + 1), NONE, np.int64).data
+        self.shelf_of = np.zeros(rectangles, np.int64).data
+        self.previous = np.zeros(rectangles, np.int64).data
+        self.following = np.zeros(rectangles, np.int64).data
+
+        self.found = np.zeros(rectangles, np.int64).data
+        self.found_count = 0
+        self.free = np.zeros(self.slots, np.int64).data
+        self.edge = np.zeros(2 * rectangles + 1, np.int64).data
+        self.edge_penalty = np.zeros(2 * rectangles + 1, np.int64).data
+        self.edge_count = 0
+
+    def reserve(self, owner: i64, begin: i64, end: i64, low: i64, high: i64) -> None:
+        if begin >= end or low >= high:
+            return
+        new: i64 = self.unused
+        self.unused = self.next_owned[new]
+        self.next_owned[new], self.owned[owner] = self.owned[owner], new
+        self.begin[new], self.end[new], self.low[new], self.high[new] = begin, end, low, high
+        self.owner[new] = owner
+
+        level: i64 = 0
+        while (end - begin - 1) >> (3 + 2 * level):
+            level += 1
+        shelf: i64 = (begin >> (3 + 2 * level)) * LEVELS + level
+        self.shelf_of[new], self.previous[new], self.following[new] = shelf, NONE, self.shelf[shelf]
+        if self.shelf[shelf] != NONE:
+            self.previous[self.shelf[shelf]] = new
+        self.shelf[shelf] = new
+
+        slot: i64
+        for slot in range(begin, end):
+            self.load[slot] += high - low
+        self.rent += (high - low) * (self.rent_before[end] - self.rent_before[begin])
+        self.work += 1 + ((end - begin) >> 4)
+
+    def release(self, owner: i64) -> None:
+        old: i64
+        size: i64
+        slot: i64
+        while self.owned[owner] != NONE:
+            old = self.owned[owner]
+            self.owned[owner] = self.next_owned[old]
+            self.next_owned[old], self.unused = self.unused, old
+            if self.previous[old] == NONE:
+                self.shelf[self.shelf_of[old]] = self.following[old]
+            else:
+                self.following[self.previous[old]] = self.following[old]
+            if self.following[old] != NONE:
+                self.previous[self.following[old]] = self.previous[old]
+            size = self.high[old] - self.low[old]
+            for slot in range(self.begin[old], self.end[old]):
+                self.load[slot] -= size
+            self.rent -= size * (
+                self.rent_before[self.end[old]] - self.rent_before[self.begin[old]]
+            )
+
+    def gather(self, begin: i64, end: i64) -> None:
+        """List in `found` the rectangles that meet these slots."""
+        self.found_count = 0
+        level: i64
+        stretch: i64
+        each: i64
+        for level in range(LEVELS):
+            for stretch in range(
+                max(0, (begin >> (3 + 2 * level)) - 1), ((end - 1) >> (3 + 2 * level)) + 1
+            ):
+                each = self.shelf[stretch * LEVELS + level]
+                while each != NONE:
+                    self.found[self.found_count] = each
+                    self.found_count += self.begin[each] < end and self.end[each] > begin
+                    each = self.following[each]
+            if self.slots >> (3 + 2 * level) == 0:
+                break
+        self.work += 4 + self.found_count
+
+    def first_shortage(self, begin: i64, end: i64, size: i64) -> i64:
+        """The first of these slots that lacks `size` free bytes, or `end`."""
+        slot: i64 = begin
+        while slot < end and self.load[slot] + size <= self.capacity:
+            slot += 1
+        self.work += (slot - begin) >> 3
+        return slot
+
+    def profile(self, begin: i64, end: i64, offset: i64, size: i64, from_top: cython.bint) -> None:
+        """Set `free` to how much of a place, from one end, is unused in each of these slots.
+
+        With offsets, the slots must have been gathered.
+        """
+        slot: i64
+        index: i64
+        each: i64
+        clear: i64
+        for slot in range(begin, end):
+            self.free[slot] = self.capacity - self.load[slot]
+        for index in range(self.found_count if self.has_offsets else 0):
+            each = self.found[index]
+            if self.low[each] < offset + size and self.high[each] > offset:
+                clear = offset + size - self.high[each] if from_top else self.low[each] - offset
+                for slot in range(max(begin, self.begin[each]), min(end, self.end[each])):
+                    self.free[slot] = max(0, min(self.free[slot], clear))
+
+    def penalise(self, rectangle: i64, size: i64, penalty: i64) -> None:
+        """Charge the offsets at which `size` bytes would meet a rectangle's addresses."""
+        self.edge[self.edge_count] = self.low[rectangle] - size + 1
+        self.edge[self.edge_count + 1] = self.high[rectangle]
+        self.edge_penalty[self.edge_count] = penalty
+        self.edge_penalty[self.edge_count + 1] = -penalty
+        self.edge_count += 2
+
+    def cheapest_offset(self, highest: i64, limit: i64, at_top: cython.bint) -> i64:
+        """One end of the tightest gap among the least penalised, or -1 if all reach `limit`."""
+        self.edge[self.edge_count], self.edge_penalty[self.edge_count] = highest + 1, 0
+        self.edge_count += 1
+        self.sort_edges()
+        best: i64 = NONE
+        best_slack: i64 = -1
+        penalty: i64 = 0
+        first: i64 = 0
+        last: i64
+        index: i64
+        for index in range(self.edge_count):
+            last = min(self.edge[index] - 1, highest)
+            if first <= last and (
+                penalty < limit or (penalty == limit and last - first < best_slack)
+            ):
+                limit, best_slack, best = penalty, last - first, last if at_top else first
+            penalty += self.edge_penalty[index]
+            first = max(first, self.edge[index])
+        self.work += 2 * self.edge_count
+        self.edge_count = 0
+        return best
+
+    def sort_edges(self) -> None:
+        """Shell's sort, which is quick for the few dozen edges that are usual."""
+        stride: i64 = 1
+        while 9 * stride < self.edge_count:
+            stride = 3 * stride + 1
+        index: i64
+        hole: i64
+        edge: i64
+        penalty: i64
+        while stride > 0:
+            for index in range(stride, self.edge_count):
+                hole, edge, penalty = index, self.edge[index], self.edge_penalty[index]
+                while hole >= stride and self.edge[hole - stride] > edge:
+                    self.edge[hole] = self.edge[hole - stride]
+                    self.edge_penalty[hole] = self.edge_penalty[hole - stride]
+                    hole -= stride
+                self.edge[hole], self.edge_penalty[hole] = edge, penalty
+            stride //= 3

@@ -1,0 +1,38 @@
+cimport cython
+from heap.kernels.arrays cimport Ints
+from msa.planner.kernels.room cimport Room
+from msa.planner.kernels.timeline cimport Timeline
+from msa.planner.kernels.touches cimport Touches
+
+ctypedef long long i64
+
+
+@cython.final
+cdef class Stays:
+    cdef readonly Touches touches
+    cdef readonly Timeline timeline
+    cdef readonly Room room
+    cdef public double copy_price
+    cdef readonly i64 faults, wrapping
+    cdef i64 copy_total, unused_count, change_count
+    cdef readonly Ints stay_of
+    cdef Ints first, last, offset, wraps, begin, end, copy_count, is_active, unused, changes
+    cdef Ints is_eviction, start, done, low, high
+    cdef Ints limit, in_flight, instant
+
+    cpdef i64 create(self, i64 first, i64 last, i64 offset, bint wraps) noexcept nogil
+    cpdef void attach(
+        self, i64 stay, bint is_eviction, i64 start, i64 done, i64 low, i64 high
+    ) noexcept nogil
+    cpdef void add(self, i64 stay) noexcept nogil
+    cpdef void remove(self, i64 stay) noexcept nogil
+    cpdef double saving(self, i64 first, i64 last) noexcept nogil
+    cpdef bint has_bytes_for(self, i64 first, i64 last) noexcept nogil
+    cpdef double cost(self) noexcept nogil
+    cpdef void commit(self) noexcept nogil
+    cpdef void rollback(self) noexcept nogil
+    cdef bint is_journal_full(self) noexcept nogil
+    cdef void apply(self, i64 stay, i64 sign) noexcept nogil
+    cdef void occupy(self, i64 stay) noexcept nogil
+    cdef void count_in_flight(self, i64 copy, i64 sign) noexcept nogil
+    cdef void recycle(self) noexcept nogil

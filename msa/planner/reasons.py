@@ -1,0 +1,52 @@
+"""Why each value that is never on chip is not: found by trying to put it there."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from msa.planner.draft import Draft
+
+NO_ROOM = "no room"
+NO_CONTIGUOUS_ROOM = "no contiguous room"
+NO_BANDWIDTH = "no bandwidth"
+NO_GAIN = "no gain"
+
+
+def find_reasons(draft: Draft, on_chip: set[str]) -> dict[str, str]:
+    """A rule's name or one of the four reasons above, for each value that is not `on_chip`."""
+    instance = draft.instance
+    touches_of: dict[str, list[int]] = defaultdict(list)
+    for index, touch in enumerate(instance.touches):
+        for name in touch.values if touch.required != "default" else ():
+            touches_of[name].append(index)
+    reasons = {}
+    for name, value in instance.program.values.items():
+        if name in instance.program.exclusions:
+            reasons[name] = instance.program.exclusions[name].rule
+        elif name in touches_of and name not in on_chip:
+            reasons[name] = _probe(draft, touches_of[name][0], touches_of[name][-1])
+        elif name not in on_chip:
+            group = instance.program.alias_group[name]
+            largest = max(instance.program.values[member].size for member in group)
+            is_too_large = max(value.size, largest) > instance.target.alternate_bytes
+            reasons[name] = NO_ROOM if is_too_large else NO_GAIN
+    return reasons
+
+
+def _probe(draft: Draft, first: int, last: int) -> str:
+    stays, touches = draft.stays, draft.stays.touches
+    if not touches.widen(first, last) and not touches.widen(first, first):
+        return NO_GAIN
+    first, last = touches.low, touches.high
+    if stays.saving(first, last) <= 0:
+        return NO_GAIN
+    try:
+        if draft.placer.replace(first, last, False, False) >= 0:
+            columns = draft.instance.columns
+            needs_copy = (
+                columns["fetch_from"][first] >= 0 or columns["unsaved_write"][last] >= first
+            )
+            return NO_BANDWIDTH if needs_copy else NO_GAIN
+        return NO_CONTIGUOUS_ROOM if stays.has_bytes_for(first, last) else NO_ROOM
+    finally:
+        stays.rollback()

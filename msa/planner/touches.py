@@ -1,0 +1,178 @@
+"""Cut a program into buffers, and each buffer's life into touches.
+
+A *buffer* is values that follow one another in one place: an alias group, and after it any value
+that may overwrite the group's last. A *touch* is what one step does to a buffer. The planner
+decides which runs of consecutive touches to keep on chip. Such a run is a *stay*:
+
+    touches   write   read            read             read   update   read            read
+    stays     [==========]--eviction-->    --prefetch-->[=================]--eviction-->
+
+A stay needs a prefetch if its first touch reads, and an eviction if it writes a value that is read
+after it. A stay has one offset, so accesses that an alias ties together are one touch or must be
+in one stay. A stay that reaches a region's boundary holds all the touches of that region.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from msa.model.parts import ALTERNATE, DEFAULT, Access, Region, Space
+from msa.model.program import Program
+from msa.model.target import Target
+
+
+@dataclass(slots=True)
+class Touch:
+    step: int
+    read: str | None = None
+    written: str | None = None
+    bytes: int = 0
+    required: Space | None = None
+
+    @property
+    def values(self) -> list[str]:
+        return [name for name in (self.read, self.written) if name is not None]
+
+
+@dataclass(slots=True)
+class Buffer:
+    size: int
+    touches: list[Touch] = field(default_factory=list)
+    glued: list[tuple[int, int]] = field(default_factory=list)
+    """Ranges of steps, both ends included, whose touches are all in one stay or all in none."""
+    regions: set[Region] = field(default_factory=set)
+    """Those whose boundary it crosses. It has a touch at the enter and the exit of each."""
+
+    @property
+    def is_required(self) -> bool:
+        return any(touch.required == ALTERNATE for touch in self.touches)
+
+
+def find_buffers(program: Program, target: Target) -> list[Buffer]:
+    """The buffers that could usefully be on chip, and those that have to be."""
+    buffers = {}
+    for leader, touches in _touches_by_group(program).items():
+        members = program.alias_group[leader]
+        buffer = Buffer(max(program.values[name].size for name in members), touches)
+        _hold_for_asynchronous_steps(program, buffer)
+        _pin(program, members, buffer, target)
+        _add_region_boundaries(program, buffer)
+        fits = 0 < buffer.size <= target.alternate_bytes
+        if buffer.is_required or (fits and any(touch.bytes for touch in buffer.touches)):
+            buffers[leader] = buffer
+    return _chain_overwrites(program, buffers)
+
+
+def _touches_by_group(program: Program) -> dict[str, list[Touch]]:
+    tied = {
+        (alias.step, alias.values[1])
+        for alias in program.aliases
+        if alias.kind in ("in-place", "carry")
+    }
+    found: dict[str, list[Touch]] = {}
+    for at, access, is_write in _accesses(program):
+        value = program.values[access.value]
+        touches = found.setdefault(program.alias_group[value.name][0], [])
+        if is_write and value.is_input:
+            continue
+        if not (is_write and (at, value.name) in tied):
+            touches.append(Touch(at))
+        touch = touches[-1]
+        if is_write:
+            touch.written = value.name
+        else:
+            touch.read = value.name
+        touch.bytes += access.bytes
+        is_output = at == len(program.steps) - 1
+        touch.required = (
+            touch.required or value.space or access.space or (DEFAULT if is_output else None)
+        )
+    return found
+
+
+def _accesses(program: Program) -> Iterator[tuple[int, Access, bool]]:
+    excluded = program.exclusions
+    for at, step in enumerate(program.steps):
+        yield from ((at, read, False) for read in step.reads if read.value not in excluded)
+        yield from ((at, write, True) for write in step.writes if write.value not in excluded)
+
+
+def _hold_for_asynchronous_steps(program: Program, buffer: Buffer) -> None:
+    for touch in list(buffer.touches):
+        if (done := program.steps[touch.step].done) is not None:
+            buffer.glued.append((touch.step, done))
+            _ensure_touch(buffer, done)
+
+
+def _pin(program: Program, members: tuple[str, ...], buffer: Buffer, target: Target) -> None:
+    """Glue the touches between which a value may not leave the chip, or has no way to."""
+    required = {name for t in buffer.touches if t.required == ALTERNATE for name in t.values}
+    for name in members:
+        value = program.values[name]
+        immovable = 0 in (target.max_prefetches, target.max_evictions) and not value.is_input
+        if value.space == ALTERNATE or (immovable and name in required):
+            start, end = program.live_range(name)
+            if value.space != ALTERNATE:
+                start, end = _without_copies(name, buffer, (start, end), target)
+            if value.space == ALTERNATE and value.is_input:
+                buffer.touches.insert(0, Touch(0, written=name, required=ALTERNATE))
+                _ensure_touch(buffer, end - 1)
+            buffer.glued.append((start, end - 1))
+
+
+def _without_copies(
+    name: str, buffer: Buffer, life: tuple[int, int], target: Target
+) -> tuple[int, int]:
+    """The steps for which a value that is required on chip must stay, if a copy is ruled out."""
+    required = [t.step for t in buffer.touches if t.required == ALTERNATE and name in t.values]
+    if target.max_prefetches == 0:
+        return life[0], life[1] if target.max_evictions == 0 else required[-1] + 1
+    return life if required[0] == life[0] else (required[0], required[0] + 1)
+
+
+def _add_region_boundaries(program: Program, buffer: Buffer) -> None:
+    for touch in buffer.touches if program.regions else ():
+        region = program.region_at.get(touch.step)
+        inner = program.block_of[touch.step - 1].region if touch.step else None
+        if region is None and inner is not None and inner.exit == touch.step:
+            region = inner
+        if region is not None:
+            buffer.regions.add(region)
+    for region in buffer.regions:
+        _ensure_touch(buffer, region.enter)
+        _ensure_touch(buffer, region.exit)
+
+
+def _ensure_touch(buffer: Buffer, step: int) -> None:
+    if all(touch.step != step for touch in buffer.touches):
+        buffer.touches.append(Touch(step))
+        buffer.touches.sort(key=lambda touch: touch.step)
+
+
+def _chain_overwrites(program: Program, buffers: dict[str, Buffer]) -> list[Buffer]:
+    """Append each buffer to one that its first step may overwrite, so that a stay can span both."""
+    chains: list[Buffer] = []
+    ending_with: dict[tuple[int, str | None], Buffer] = {}
+    for buffer in sorted(buffers.values(), key=lambda buffer: buffer.touches[0].step):
+        first = buffer.touches[0]
+        writes = [each for each in program.steps[first.step].writes if each.value == first.written]
+        for name in writes[0].may_overwrite if writes else ():
+            earlier = ending_with.get((first.step, name))
+            if earlier is not None and earlier.size == buffer.size:
+                chain = ending_with.pop((first.step, name))
+                chain.touches += buffer.touches
+                chain.glued += buffer.glued
+                chain.regions |= buffer.regions
+                break
+        else:
+            chains.append(chain := buffer)
+        last = chain.touches[-1]
+        if last.read is not None and last.written is None and _is_spent(program, last.read):
+            ending_with[last.step, last.read] = chain
+    return chains
+
+
+def _is_spent(program: Program, name: str) -> bool:
+    """Whether nothing needs a value after its last read."""
+    return not program.values[name].is_input or name in program.donated
