@@ -19,6 +19,8 @@ from msa.planner.assignment import assign
 from msa.planner.bound import lower_bound
 from msa.planner.offsets import allocate, to_problem
 from msa.reports.summary import summarize
+from msa.runtime.profiler.session import profile
+from msa.runtime.replaying import replay
 
 __all__ = [
     "Allocation",
@@ -44,7 +46,9 @@ __all__ = [
     "load_plan",
     "lower_bound",
     "parse_hlo",
+    "profile",
     "read_hlo",
+    "replay",
     "simulate",
     "summarize",
     "to_hlo",

@@ -1,0 +1,56 @@
+"""The factories from which `profile` makes its profilers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msa.model.errors import InputError
+from msa.model.placement import Placement
+from msa.model.plan import Plan
+from msa.runtime.profiler.controller import Profiler
+from msa.runtime.profiler.passes import Occupancy, Timeline, Traffic
+
+Factory = Callable[[Plan | Placement, Mapping[str, Any]], Profiler | None]
+"""Gets the plan and the caller's options. It may decline, by returning None."""
+
+_FACTORIES: dict[str, Factory] = {
+    "timeline": lambda plan, _: Timeline(plan.placement),
+    "occupancy": lambda plan, _: Occupancy(plan) if isinstance(plan, Plan) else None,
+    "traffic": lambda plan, _: Traffic(plan.placement),
+}
+
+
+def register_profiler(name: str, factory: Factory) -> None:
+    """From now on, `profile` calls `factory(plan, options)` for a `Profiler`, or None."""
+    if name in _FACTORIES:
+        raise InputError(f"there is already a profiler named {name!r}")
+    if not callable(factory):
+        raise InputError(f"the factory of profiler {name} must be a function, not {factory!r}")
+    _FACTORIES[name] = factory
+
+
+def unregister_profiler(name: str) -> None:
+    _factory(name)
+    del _FACTORIES[name]
+
+
+def make_profilers(
+    plan: Plan | Placement, names: Sequence[str] | None, options: Mapping[str, Any]
+) -> dict[str, Profiler]:
+    """Those named, or all, less those that decline."""
+    if isinstance(names, str):
+        raise InputError(f"profilers must be a list of names, such as [{names!r}]")
+    profilers = {}
+    for name in _FACTORIES if names is None else names:
+        if isinstance(made := _factory(name)(plan, options), Profiler):
+            profilers[name] = made
+        elif made is not None:
+            raise InputError(f"the factory of {name} must return a Profiler or None, not {made!r}")
+    return profilers
+
+
+def _factory(name: str) -> Factory:
+    if name not in _FACTORIES:
+        raise InputError(f"there is no profiler named {name!r}; there are {', '.join(_FACTORIES)}")
+    return _FACTORIES[name]
