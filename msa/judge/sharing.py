@@ -13,6 +13,7 @@ from msa.judge.phrases import the_allocation, the_copy, the_step
 from msa.model.blocks import exclusive
 from msa.model.errors import Violation
 from msa.model.parts import ALTERNATE, DEFAULT
+from msa.model.plan import Allocation
 from msa.model.program import Program
 
 
@@ -21,17 +22,19 @@ def overlaps(dataflow: Dataflow) -> Iterator[Violation]:
     sharing = _Sharing(dataflow)
     for space in (ALTERNATE, DEFAULT):
         reserved = _Reserved()
-        slots = [s for s in dataflow.slots if s.allocation.space == space and s.allocation.size]
-        for slot in slots:
+        for slot in dataflow.slots:
             new = slot.allocation
-            for other in reserved.meeting(slot):
+            if new.space != space or not new.size:
+                continue
+            met = reserved.meeting(new)
+            for other in met:
                 if objection := sharing.objection(other, slot):
                     old = other.allocation
                     message = f"{the_allocation(new)} overlaps {the_allocation(old)}{objection}"
                     yield Violation("overlap", message, (old.value, new.value), new.start)
                     break
             else:
-                reserved.add(slot)
+                reserved.add(slot, met)
 
 
 def crowding(dataflow: Dataflow) -> Iterator[Violation]:
@@ -78,43 +81,55 @@ def _certainly_held(fill: Fill, handed_over: set[tuple[int, str]]) -> Iterator[t
 class _Reserved:
     """The allocations of one memory that are reserved at the sweep's step, by address.
 
-    Only those that passed are added, so any two that overlap have the same base.
+    Any two in the sorted list that overlap have the same base, which bounds each search. The few
+    that would break this, by lending their room to a branch's arm, are kept aside.
     """
 
     def __init__(self) -> None:
         self._offsets: list[int] = []
         self._slots: list[Slot] = []
+        self._aside: dict[Slot, None] = {}
         self._ending: dict[int, list[Slot]] = defaultdict(list)
         self._now = 0
 
-    def add(self, slot: Slot) -> None:
+    def add(self, slot: Slot, met: list[Slot]) -> None:
+        for other in met:
+            if other.allocation.base != slot.allocation.base:
+                self._remove(other)
+                self._aside[other] = None
         index = bisect_left(self._offsets, slot.allocation.offset)
         self._offsets.insert(index, slot.allocation.offset)
         self._slots.insert(index, slot)
         self._ending[slot.allocation.end].append(slot)
 
-    def meeting(self, slot: Slot) -> Iterator[Slot]:
-        """Move on to a slot's start, and find those that share an address with it."""
-        new = slot.allocation
-        self._advance(new.start)
-        index = bisect_left(self._offsets, new.offset + new.size) - 1
-        lowest = 0
-        while index >= 0 and self._offsets[index] >= lowest:
-            old = self._slots[index].allocation
-            if old.offset + old.size > new.offset:
-                yield self._slots[index]
-            else:
-                # Whatever reaches the new one from lower down passes over this, so has its base.
-                lowest = max(lowest, old.base)
-            index -= 1
-
-    def _advance(self, step: int) -> None:
-        while self._now < step:
+    def meeting(self, new: Allocation) -> list[Slot]:
+        """Move on to an allocation's start, and find those that share an address with it."""
+        while self._now < new.start:
             self._now += 1
             for slot in self._ending.pop(self._now, ()):
-                first_at_offset = bisect_left(self._offsets, slot.allocation.offset)
-                index = self._slots.index(slot, first_at_offset)
-                del self._offsets[index], self._slots[index]
+                self._remove(slot)
+        low, high = new.offset, new.offset + new.size
+        met = []
+        for slot in self._aside:
+            if low - slot.allocation.size < slot.allocation.offset < high:
+                met.append(slot)
+        index, lowest = bisect_left(self._offsets, high) - 1, 0
+        while index >= 0 and self._offsets[index] >= lowest:
+            old = self._slots[index].allocation
+            if old.offset + old.size > low:
+                met.append(self._slots[index])
+            else:
+                # Whatever reaches the new one from lower down passes over this, so has its base.
+                lowest = old.base
+            index -= 1
+        return met
+
+    def _remove(self, slot: Slot) -> None:
+        if slot in self._aside:
+            del self._aside[slot]
+        else:
+            index = self._slots.index(slot, bisect_left(self._offsets, slot.allocation.offset))
+            del self._offsets[index], self._slots[index]
 
 
 class _Sharing:
@@ -127,13 +142,32 @@ class _Sharing:
     def objection(self, first: Slot, second: Slot) -> str | None:
         """The rest of the sentence "second overlaps first", or None if no harm can come of it."""
         one, other = first.allocation, second.allocation
-        if self._family.get(one.value, one.value) != self._family.get(other.value, other.value):
-            return ", and no alias links them"
-        if one.base != other.base:
-            return ", and they could share memory only from the same address"
-        if one.buffer != other.buffer and None not in (one.buffer, other.buffer):
-            return f", but their buffers are {other.buffer} and {one.buffer}"
+        if not self._are_linked(one.value, other.value):
+            objection = ", and no alias links them"
+        elif one.base != other.base:
+            objection = ", and they could share memory only from the same address"
+        elif one.buffer != other.buffer and None not in (one.buffer, other.buffer):
+            objection = f", but their buffers are {other.buffer} and {one.buffer}"
+        else:
+            objection = None
+        if objection and not self._waits_for_a_later_arm(first, other):
+            return objection
         return self._destruction(first, second) or self._destruction(second, first)
+
+    def _are_linked(self, old: str, new: str) -> bool:
+        if (self._program.writer.get(new), old, new) in self._handovers:
+            return True
+        return self._family.get(old, old) == self._family.get(new, new)
+
+    def _waits_for_a_later_arm(self, slot: Slot, new: Allocation) -> bool:
+        """Whether `slot` spans the arm that holds `new` only because arms are numbered in turn."""
+        for arm in self._program.block_of[new.start].ancestry():
+            region = arm.region
+            if region and region.kind == "branch" and new.end <= arm.steps.stop:
+                later_arms = range(arm.steps.stop, region.exit)
+                if any(need.step in later_arms for fill in slot.fills for need in fill.needs):
+                    return True
+        return False
 
     def _destruction(self, victim: Slot, intruder: Slot) -> str | None:
         old, new = victim.allocation.value, intruder.allocation.value

@@ -7,8 +7,9 @@ The argument has three parts.
 2. Following the schedule once, every read and every copy finds the bytes of its value in
    allocations that were filled before it on every path, and that are still reserved (`dataflow`).
    This leaves a record of when each allocation is filled and until when each filling is needed.
-3. Allocations that are reserved together do not share an address, except that aliases may, if no
-   filling of one falls between a filling of the other and a use of it (`sharing`).
+3. Allocations that are reserved together do not share an address (`sharing`). Aliases may, and a
+   branch's arm may borrow from what only later arms read, but only if no filling of one falls
+   between a filling of the other and a use of it.
 
 By 2, a read finds its value unless something wrote there in between. Whatever writes holds a
 reservation while it does, so by 3 nothing did. One pass stands for all trips of a loop, because
@@ -22,6 +23,7 @@ from collections.abc import Iterable
 from msa.judge import form, limits, sharing
 from msa.judge.dataflow import Dataflow
 from msa.model.errors import InputError, UnsafePlanError, Violation
+from msa.model.garbage import collector_paused
 from msa.model.placement import Placement
 from msa.model.plan import Plan
 from msa.model.rules import Rules
@@ -29,6 +31,7 @@ from msa.model.rules import Rules
 VIOLATIONS_IN_MESSAGE = 5
 
 
+@collector_paused()
 def verify(plan: Plan | Placement, *, rules: Rules = ()) -> None:
     """Raise `UnsafePlanError`, naming the culprits, unless the plan is safe to run.
 

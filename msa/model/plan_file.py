@@ -13,6 +13,7 @@ from typing import Any
 from heap.files import PathLike, read_text, source_name, write_atomically
 from msa.model.codec import Decoder, Mismatch, encode, expected, record
 from msa.model.errors import InputError
+from msa.model.garbage import collector_paused
 from msa.model.parts import Value
 from msa.model.placement import Copy
 from msa.model.plan import Allocation, Plan
@@ -58,6 +59,7 @@ def plan_to_json(plan: Plan) -> str:
         raise InputError(f"cannot save this plan: {error}") from None
 
 
+@collector_paused()
 def plan_from_json(text: str, name: str = "<text>") -> Plan:
     """`name` is what errors call the text."""
     try:

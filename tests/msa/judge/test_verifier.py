@@ -355,6 +355,26 @@ class TestBranch:
     def test_but_not_what_is_read_afterwards(self):
         refused(self.plan(read_after=True), "overlap", "step 2 (u) overwrites x", "step 7 (after)")
 
+    def test_an_arm_may_borrow_the_room_of_what_only_later_arms_read(self):
+        b = msa.ProgramBuilder()
+        x = b.step("x", size=16)
+
+        def first():
+            b.multi_output_step("m", results=[msa.Result(size=4)] * 2, reads=[x])
+            b.multi_output_step("n", results=[msa.Result(size=4)] * 2)
+
+        def second():
+            b.step("v", reads=[x], size=0)
+
+        b.branch("c", b.parameter("p", size=0), branches=[first, second])
+        allocations = [vmem("x", 0, 0, 6, size=16)]
+        allocations += [vmem(f"m{{{i}}}", 16 + 4 * i, 2, 3, size=4) for i in (0, 1)]
+        allocations += [vmem(f"n{{{i}}}", 4 + 4 * i, 3, 4, size=4) for i in (0, 1)]
+        plan = safe(b.build(outputs=[]), allocations)
+        refused(with_allocation(plan, 1, offset=12), "overlap", "step 2 (m) reads it")
+        refused(with_allocation(plan, 4, offset=6), "overlap", "n{1}", "n{0}")
+        refused(with_allocation(plan, 4, end=6), "overlap", "no alias links them")
+
     def test_all_arms_yield_at_one_address(self):
         refused(with_allocation(self.plan(read_after=False), 2, offset=8), "alias", "merge alias")
 
