@@ -1,6 +1,7 @@
 """Static allocation: give every interval of time an offset in one heap."""
 
 from heap.buffer import Buffer, Gap
+from heap.drawing import plot
 from heap.errors import (
     AlignmentError,
     CapacityError,
@@ -35,4 +36,5 @@ __all__ = [
     "Problem",
     "check",
     "pack",
+    "plot",
 ]

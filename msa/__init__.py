@@ -21,6 +21,7 @@ from msa.planner.offsets import allocate, to_problem
 from msa.reports.summary import summarize
 from msa.runtime.profiler.session import profile
 from msa.runtime.replaying import replay
+from msa.viz import plot
 
 __all__ = [
     "Allocation",
@@ -46,6 +47,7 @@ __all__ = [
     "load_plan",
     "lower_bound",
     "parse_hlo",
+    "plot",
     "profile",
     "read_hlo",
     "replay",

@@ -66,7 +66,7 @@ class Boxes(PolyCollection):
     def draw(self, renderer: RendererBase) -> None:
         assert isinstance(self.axes, Axes)
         low, high = _on_screen(self, self.corners)
-        thickness = (high - low).min(axis=1) / renderer.points_to_pixels(1)
+        thickness = (high - low).min(axis=1) * 72 / self.axes.figure.dpi
         bordered = thickness >= _THINNEST_WITH_BORDER
         borders = np.where(bordered[:, None], self.axes.get_facecolor(), self.fills)
         widths = np.where(bordered, _BORDER, np.maximum(self.thinnest - thickness, 0))
@@ -90,7 +90,7 @@ class Labels(Artist):
             return
         view = self.axes.bbox
         low, high = (np.clip(each, view.min, view.max) for each in _on_screen(self, self.corners))
-        point = renderer.points_to_pixels(1)
+        point = self.axes.figure.dpi / 72
         room = high - low - (2 * _MARGIN * point, 0)
         roomy = np.flatnonzero((room >= (_FONT_SIZE * point / 2, _FONT_SIZE * point)).all(axis=1))
         text = Text(fontsize=_FONT_SIZE, ha="center", va="center", **LITERAL)

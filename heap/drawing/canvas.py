@@ -6,7 +6,7 @@ import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from matplotlib import rcParams
 from matplotlib.artist import Artist
@@ -57,7 +57,7 @@ def panels(
 
 def figure_of(ax: Axes) -> Figure:
     """The whole figure, even if the axes lie in a subfigure."""
-    return cast(Figure, ax.figure.figure)
+    return ax.figure.figure
 
 
 def plain(text: str, limit: int = 120) -> str:

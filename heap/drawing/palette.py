@@ -1,4 +1,4 @@
-"""The one colour scheme: Okabe and Ito's, whose hues stay apart in each kind of colour blindness."""
+"""The one colour scheme: Okabe and Ito's, whose hues colour-blind readers can tell apart."""
 
 BLUE = "#0072b2"
 SKY = "#56b4e9"
