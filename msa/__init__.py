@@ -57,3 +57,5 @@ __all__ = [
     "to_problem",
     "verify",
 ]
+
+__version__ = "0.1.0"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from msa.hlo.collectives import collective_of
+from msa.hlo.contents import ContentsReader
 from msa.hlo.custom_calls import RESULT, required_spaces
 from msa.hlo.dataflow import Dataflow, Definition
 from msa.hlo.flatten import Flattened, Slot
@@ -65,6 +66,7 @@ class _Lowering:
         self.work = WorkCounter()
         self.traffic = TrafficCounter()
         self.provenance = ProvenanceTable(module)
+        self.contents = ContentsReader(self.flow, self.provenance)
         self.replicas = module.count("replica_count")
         self.partitions = module.count("num_partitions")
         self.done_of = self._pair_starts_with_dones()
@@ -142,6 +144,7 @@ class _Lowering:
             vector_ops=work.vector_ops,
             done=None if done is None else self.order.step_of[done],
             collective=collective,
+            contents=self.contents.of(instruction),
             source=Source(file, line) if file else None,
             op_name=op_name,
         )

@@ -61,7 +61,8 @@ def encode(item: Any) -> Any:
 
 @cache
 def _defaults(kind: type) -> list[tuple[str, Any]]:
-    return [(each.name, each.default) for each in dataclasses.fields(kind) if each.compare]
+    saved = (each for each in dataclasses.fields(kind) if each.metadata.get("saved", each.compare))
+    return [(each.name, each.default) for each in saved]
 
 
 def decoder(kind: Any) -> Decoder:

@@ -94,6 +94,32 @@ class Collective:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Rearrangement:
+    """A `copy`, `transpose` or `reshape`, which is a step of its own or is fused into one."""
+
+    name: str
+    opcode: str
+    operand: Shape
+    """As the instruction sees it, which after a bitcast is not its value's shape."""
+    result: Shape
+    permutation: tuple[int, ...] = ()
+    """For a transpose, the operand's dimension that each of the result's comes from."""
+    source: Source | None = None
+    op_name: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Contents:
+    """What a step does, beyond what its opcode says. Only reports look at it."""
+
+    operations: tuple[str, ...] = ()
+    """The opcodes that it fuses or wraps, each once. A custom call is `custom-call:<target>`."""
+    rearrangements: tuple[Rearrangement, ...] = ()
+    made_from: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each value written that depends on only some of the values read, and those."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Step:
     """One entry of the schedule. It reads each value at most once, and all before it writes."""
 
@@ -109,6 +135,7 @@ class Step:
     """If it is asynchronous, the later step of its block that waits for it. All that it reads and
     writes stays in place through that step, and what it writes cannot be read before it."""
     collective: Collective | None = None
+    contents: Contents | None = None
     source: Source | None = None
     op_name: str = ""
 

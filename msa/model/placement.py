@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from msa.model.parts import ALTERNATE, DEFAULT, Space
@@ -27,6 +27,8 @@ class Copy:
     """For a slice, the bytes `[first, last)` of the value that it moves."""
     cross_program: bool = False
     """The previous run left the value in place, so this prefetch moves nothing."""
+    instruction: str = field(default="", compare=False, metadata={"saved": True})
+    """The `copy-start` that it was read from, if it is a module's own."""
 
 
 class CopyEvent(NamedTuple):

@@ -44,7 +44,7 @@ def _target(table: dict[str, Any], default_name: str, changes: dict[str, Any]) -
     for key in (*table, *changes):
         if key not in known:
             raise InputError(unknown_key(key, known))
-    stated = {key: _plain(key, item) for key, item in table.items()}
+    stated = {key: without_units(key, item) for key, item in table.items()}
     stated = {"name": default_name, **stated, **changes}
     if "preset" in stated:
         preset = str(stated.pop("preset"))
@@ -56,7 +56,7 @@ def _target(table: dict[str, Any], default_name: str, changes: dict[str, Any]) -
     return Target(**stated)
 
 
-def _plain(key: str, item: Any) -> Any:
+def without_units(key: str, item: Any) -> Any:
     """A number for a size such as "32MiB" or a bandwidth such as "820 GB/s"."""
     if not isinstance(item, str) or not key.endswith(("_bytes", "_alignment", "_bandwidth")):
         return item

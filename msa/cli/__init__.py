@@ -1,0 +1,73 @@
+"""The `msa` command: it reads options, calls the library and prints what that returns."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import heap
+import msa
+from msa.cli import planning
+from msa.cli.groups import with_groups
+from msa.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, say, say_json, warn
+
+COMMANDS = (
+    planning.assign,
+    planning.simulate,
+    planning.verify,
+)
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in COMMANDS:
+    app.command()(with_groups(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"msa {msa.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _msa(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Plan, verify, time and draw an accelerator program's use of its fast and slow memories.
+
+    The exit code is 0 for success, 1 for an unsafe plan or no fit, and 2 for bad input or usage.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: warn(f"warning: {message}")
+            return app(words or ["--help"], prog_name="msa", standalone_mode=False) or 0
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        advice = f"\nTry '{context.command_path} --help'." if context else ""
+        message, code = error.format_message() + advice, EXIT_BAD_INPUT
+    except (msa.UnsafePlanError, msa.NoFitError, heap.PackingError, heap.NoFitError) as error:
+        message, code = str(error), EXIT_FAILED
+    except (msa.MsaError, heap.HeapError, ImportError, OSError) as error:
+        message, code = str(error), EXIT_BAD_INPUT
+    except MemoryError:
+        message, code = "this machine has too little memory for that input", EXIT_BAD_INPUT
+    warn(f"error: {message}")
+    if "--json" in words:
+        say_json({"error": message})
+    return code

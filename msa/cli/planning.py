@@ -1,0 +1,91 @@
+"""`msa assign`, `msa simulate` and `msa verify`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import msa
+from heap.files import source_name, write_atomically
+from msa.cli.inputs import BufferAssignment, StepTimes, load, with_offsets
+from msa.cli.options import File, Json, Machine, Planner
+from msa.cli.output import EXIT_FAILED, check_outputs, say, say_json, show, warn
+
+
+def _output(help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help, rich_help_panel="Outputs")
+
+
+def assign(
+    file: File,
+    machine: Machine,
+    planner: Planner,
+    times: StepTimes,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Keep the module's own assignment, and give it offsets.")
+    ] = False,
+    buffer_assignment: BufferAssignment = None,
+    save: Annotated[str | None, _output("The plan, as JSON.")] = None,
+    emit_hlo: Annotated[str | None, _output("The module with the plan spelled out in it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Decide where every buffer lives and when it is copied, then verify and time that plan.
+
+    A module that XLA has already assigned is planned afresh, and XLA's time is shown beside ours.
+    """
+    check_outputs(
+        save, emit_hlo, inputs=[file, buffer_assignment, times.step_times, machine.target]
+    )
+    subject = load(file, machine, times)
+    if emit_hlo and subject.saved:
+        raise msa.InputError(f"--emit-hlo needs HLO, and {source_name(file)} is a saved plan")
+    if keep:
+        plan, xla = with_offsets(subject.as_it_stands(buffer_assignment)), None
+        msa.verify(plan)
+    else:
+        xla = subject.assignment(buffer_assignment)
+        plan = planner.assign(subject.program, subject.target)
+    if save:
+        plan.save(save)
+    if emit_hlo:
+        write_atomically(emit_hlo, msa.to_hlo(plan))
+    show(msa.summarize(plan, xla=None if xla is subject.saved else xla), as_json)
+
+
+def simulate(
+    file: File,
+    machine: Machine,
+    times: StepTimes,
+    buffer_assignment: BufferAssignment = None,
+    as_json: Json = False,
+) -> None:
+    """Time a module as it stands, XLA's assignment included, or a saved plan."""
+    plan = load(file, machine, times).as_it_stands(buffer_assignment)
+    try:
+        msa.verify(plan)
+    except msa.UnsafePlanError as error:
+        warn(f"warning: this could not run on {plan.target.name} as given: {error}")
+    show(msa.summarize(plan), as_json)
+
+
+def verify(
+    file: File,
+    machine: Machine,
+    buffer_assignment: BufferAssignment = None,
+    as_json: Json = False,
+) -> None:
+    """Prove a saved plan, or a module's own assignment, safe. If it is not, name the culprits."""
+    plan = load(file, machine, verify=False).as_it_stands(buffer_assignment)
+    has_offsets = isinstance(plan, msa.Plan)
+    try:
+        msa.verify(plan)
+    except msa.UnsafePlanError as error:
+        warn(f"error: {error}")
+        if as_json:
+            violations = [each._asdict() for each in error.violations]
+            say_json({"safe": False, "has_offsets": has_offsets, "violations": violations})
+        raise typer.Exit(EXIT_FAILED) from None
+    if as_json:
+        say_json({"safe": True, "has_offsets": has_offsets, "violations": []})
+    else:
+        caveat = "" if has_offsets else " It has no offsets, so overlaps were not checked."
+        say(f"The plan of {plan.program.name} is safe on {plan.target.name}.{caveat}")
