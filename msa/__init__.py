@@ -18,7 +18,11 @@ from msa.model.target import Target
 from msa.planner.assignment import assign
 from msa.planner.bound import lower_bound
 from msa.planner.offsets import allocate, to_problem
+from msa.reports.differences import diff
+from msa.reports.explanation import explain
+from msa.reports.peaks import peak
 from msa.reports.summary import summarize
+from msa.reports.sweeps import sweep
 from msa.runtime.profiler.session import profile
 from msa.runtime.replaying import replay
 from msa.viz import plot
@@ -43,16 +47,20 @@ __all__ = [
     "allocate",
     "as_compiled",
     "assign",
+    "diff",
+    "explain",
     "from_jax",
     "load_plan",
     "lower_bound",
     "parse_hlo",
+    "peak",
     "plot",
     "profile",
     "read_hlo",
     "replay",
     "simulate",
     "summarize",
+    "sweep",
     "to_hlo",
     "to_problem",
     "verify",

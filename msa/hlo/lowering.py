@@ -147,7 +147,14 @@ class _Lowering:
             contents=self.contents.of(instruction),
             source=Source(file, line) if file else None,
             op_name=op_name,
+            forwards=self._forwards(instruction),
         )
+
+    def _forwards(self, instruction: Instruction) -> tuple[str, ...]:
+        result = self.flow.value_of[instruction]
+        held = result.elements if result.instruction is instruction else [result]
+        is_all_new = all(each.instruction is instruction for each in held)
+        return () if is_all_new else tuple(each.name for each in held)
 
     def _held_by(self, instructions: Iterable[Instruction]) -> list[Definition]:
         """Every value in the results of these instructions, and all that those may stand for."""

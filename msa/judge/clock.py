@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msa.model.display import MODEL_NOTE, Record, Table, as_html, format_seconds
 from msa.model.errors import InputError
 from msa.model.parts import Step
 from msa.model.placement import CopyEvent, Placement, copy_events
@@ -48,9 +49,29 @@ class Timing:
     """All that steps and copies read from default memory or write to it."""
     steps: tuple[StepTime, ...]
     copies: tuple[CopyTime, ...]
+    step_names: tuple[str, ...]
 
     def __repr__(self) -> str:
         return f"<Timing: {self.seconds:.6g} s modelled, {self.stall_seconds:.3g} s of it stalled>"
+
+    def _repr_html_(self) -> str:
+        total, stalled = format_seconds(self.seconds), format_seconds(self.stall_seconds)
+        longest = sorted(self.records(), key=lambda row: -row["total_seconds"])
+        columns = ("step", "step_name", "total_seconds", "executions", "seconds", "stall_seconds")
+        table = Table(longest, "Longest steps", (*columns, "compute_seconds", "default_bytes"))
+        return as_html([f"{total}, of which {stalled} stalled", table, MODEL_NOTE])
+
+    def records(self) -> list[Record]:
+        """One row for each step, for pandas. `total_seconds` counts all executions and stalls."""
+        return [
+            {
+                "step": at,
+                "step_name": name,
+                "total_seconds": (time.seconds + time.stall_seconds) * time.executions,
+                **time._asdict(),
+            }
+            for at, (name, time) in enumerate(zip(self.step_names, self.steps, strict=True))
+        ]
 
 
 def compute_seconds(step: Step, target: Target) -> float:
@@ -127,7 +148,8 @@ class _Clock:
         traffic = math.fsum(step.default_bytes * step.executions for step in steps)
         traffic += math.fsum(copy.bytes * copy.executions for copy in copies)
         working = math.fsum(step.seconds * step.executions for step in steps)
-        return Timing(working + stalled, stalled, round(traffic), tuple(steps), copies)
+        names = tuple(step.name for step in self.program.steps)
+        return Timing(working + stalled, stalled, round(traffic), tuple(steps), copies, names)
 
     def _handle(self, events: list[CopyEvent], engines: _Engines) -> float:
         """Start and finish the copies before one step, and return the time stalled."""

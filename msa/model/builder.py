@@ -204,7 +204,8 @@ class ProgramBuilder:
             for i, member in enumerate(members)
             for path, inner in self._contents(member.name)
         ]
-        return self._table(Step(name=name, opcode="tuple"), POINTER_BYTES * len(members), inside)
+        step = Step(name=name, opcode="tuple", forwards=_names(members))
+        return self._table(step, POINTER_BYTES * len(members), inside)
 
     def tuple_select(self, name: str, predicate: Value, on_true: Value, on_false: Value) -> Value:
         """One of two tuples, chosen at run time, which keeps both out of alternate memory."""

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 from heap.units import format_bytes
 
@@ -30,6 +30,10 @@ def format_seconds(seconds: float) -> str:
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     """'1 step', '1,200 steps'."""
     return f"{_number(count)} {noun if count == 1 else plural or noun + 's'}"
+
+
+def records_of(rows: Iterable[NamedTuple]) -> list[Record]:
+    return [row._asdict() for row in rows]
 
 
 def printable(text: str) -> str:
@@ -147,6 +151,12 @@ class Report(ABC):
     def records(self) -> list[Record]:
         """Rows that `pandas.DataFrame` takes."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, ready for JSON. If any is a time, `clock` says that it is a model's."""
+        names = (each.name for each in fields(self))  # type: ignore[arg-type]
+        plain = {name: _plain(getattr(self, name)) for name in names}
+        return plain | ({"clock": MODEL_NOTE} if MODEL_NOTE in self._sections() else {})
+
     @abstractmethod
     def _headline(self) -> str:
         """One short line."""
@@ -163,6 +173,12 @@ class Report(ABC):
 
     def _repr_html_(self) -> str:
         return as_html([self._headline(), *self._sections()])
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "_asdict"):
+        return {name: _plain(each) for name, each in value._asdict().items()}
+    return [_plain(each) for each in value] if isinstance(value, tuple) else value
 
 
 def _filled(sections: Iterable[Section]) -> list[Section]:

@@ -138,6 +138,8 @@ class Step:
     contents: Contents | None = None
     source: Source | None = None
     op_name: str = ""
+    forwards: tuple[str, ...] = ()
+    """For looking up names: the earlier value that is its result, or the elements of its tuple."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from msa.model.display import Record, Table, as_html
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.program import Program
 from msa.model.target import Target
@@ -74,6 +75,28 @@ class Placement:
             f"<Placement of {self.program.name}: {len(self.alternate):,} accesses on chip, "
             f"{len(self.copies):,} copies>"
         )
+
+    def _repr_html_(self) -> str:
+        on_chip = [row for row in self.records() if row["space"] == ALTERNATE]
+        on_chip.sort(key=lambda row: -row["bytes"] * row["executions"])
+        return as_html([repr(self)[1:-1], Table(on_chip, "Largest accesses on chip")])
+
+    def records(self) -> list[Record]:
+        """One row for each read and write, for pandas."""
+        return [
+            {
+                "step": at,
+                "step_name": step.name,
+                "access": kind,
+                "value": access.value,
+                "space": self.space(at, access.value),
+                "bytes": access.bytes,
+                "executions": self.program.executions(at),
+            }
+            for at, step in enumerate(self.program.steps)
+            for kind, accesses in (("read", step.reads), ("write", step.writes))
+            for access in accesses
+        ]
 
     @property
     def placement(self) -> Placement:

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from heap.units import format_bytes
 from msa.model.demands import home
+from msa.model.display import Facts, Record, Table, as_html
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.placement import Copy, Placement
@@ -75,6 +77,36 @@ class Plan:
             f"<Plan of {self.program.name} on {self.target.name}: "
             f"{len(self.allocations):,} allocations, {len(self.copies):,} copies>"
         )
+
+    def _repr_html_(self) -> str:
+        on_chip = [row for row in self.records() if row["space"] == ALTERNATE]
+        on_chip.sort(key=lambda row: -row["size"])
+        used, capacity = map(format_bytes, (self.alternate_peak_bytes, self.target.alternate_bytes))
+        memory = [
+            ("alternate memory", f"{used} of {capacity}"),
+            ("default memory", format_bytes(self.default_peak_bytes)),
+        ]
+        columns = ("value", "size", "offset", "start", "end", "filled_by")
+        return as_html(
+            [repr(self)[1:-1], Facts(memory), Table(on_chip, "Largest on chip", columns)]
+        )
+
+    def records(self) -> list[Record]:
+        """One row for each allocation, for pandas."""
+        return [
+            {
+                "value": each.value,
+                "space": each.space,
+                "offset": each.offset,
+                "size": each.size,
+                "start": each.start,
+                "end": each.end,
+                "buffer": each.buffer,
+                "filled_by": copy.kind if (copy := self.copy_filling(each)) else None,
+                "reason": self.reasons.get(each.value),
+            }
+            for each in self.allocations
+        ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write self-contained JSON, which `load_plan` reads."""

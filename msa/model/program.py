@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from msa.model.blocks import Block, nest
+from msa.model.display import Record, Table, as_html
 from msa.model.errors import InputError
 from msa.model.parts import Access, Alias, Region, Step, Value
 from msa.model.rules import Exclusion, Rules, by_name, first_match, rule_excluding
@@ -49,6 +50,33 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program {self.name}: {len(self.steps):,} steps, {len(self.values):,} values>"
+
+    def _repr_html_(self) -> str:
+        headline = f"{self.name}: {len(self.steps):,} steps, {len(self.values):,} values"
+        largest = sorted(self.records(), key=lambda row: -row["size"])
+        columns = ("value", "size", "shape", "role", "start", "end", "reads", "source")
+        return as_html([headline, Table(largest, "Largest values", columns), *self.notes])
+
+    def records(self) -> list[Record]:
+        """One row for each value, for pandas. It is live over the steps `[start, end)`."""
+        return [self._record(value) for value in self.values.values()]
+
+    def _record(self, value: Value) -> Record:
+        name = value.name
+        writer = self.steps[self.writer[name]] if name in self.writer else Step(name=name)
+        start, end = self.live_range(name)
+        return {
+            "value": name,
+            "size": value.size,
+            "shape": str(value.shape) if value.shape else None,
+            "role": value.role,
+            "start": start,
+            "end": end,
+            "reads": len(self.readers[name]),
+            "source": str(writer.source) if writer.source else None,
+            "op_name": writer.op_name or None,
+            "excluded_by": self.exclusions[name].rule if name in self.exclusions else None,
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}

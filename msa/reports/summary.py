@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from heap.units import format_bytes
 from msa.judge.clock import simulate
@@ -18,6 +18,7 @@ from msa.model.display import (
     Table,
     counted,
     format_seconds,
+    records_of,
 )
 from msa.model.placement import Placement
 from msa.model.plan import Plan, placement_of
@@ -66,25 +67,16 @@ class Summary(Report):
     guessed_trips: tuple[GuessedTrips, ...]
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Every field, ready for JSON."""
-        return self.records()[0] | {
-            "kept_out": [each._asdict() for each in self.kept_out],
-            "guessed_trips": [each._asdict() for each in self.guessed_trips],
-            "notes": [*self.notes, MODEL_NOTE],
-        }
-
     def records(self) -> list[Record]:
         """One row, of the fields that are single numbers or names."""
-        pairs = ((each.name, getattr(self, each.name)) for each in fields(self))
-        return [{name: value for name, value in pairs if not isinstance(value, tuple)}]
+        return [{name: value for name, value in vars(self).items() if not isinstance(value, tuple)}]
 
     def _headline(self) -> str:
         return f"{self.program} on {self.target} takes {format_seconds(self.seconds)}, modelled"
 
     def _sections(self) -> Iterator[Section]:
         yield Facts([*self._times(), *self._memory()])
-        yield Table([each._asdict() for each in self.kept_out], "Never on chip", limit=None)
+        yield Table(records_of(self.kept_out), "Never on chip", limit=None)
         if self.default_overflow_bytes:
             yield f"Default memory overflows by {format_bytes(self.default_overflow_bytes)}."
         if self.guessed_trips:

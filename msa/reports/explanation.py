@@ -1,0 +1,222 @@
+"""One value's story: where it lived, what moved it and what that saved, or what kept it out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from heap.units import format_bytes
+from msa.judge.clock import Timing, simulate
+from msa.model.display import (
+    MODEL_NOTE,
+    Record,
+    Report,
+    Section,
+    Table,
+    counted,
+    format_seconds,
+    records_of,
+)
+from msa.model.errors import InputError
+from msa.model.parts import ALTERNATE, DEFAULT, Space, Value
+from msa.model.placement import Placement
+from msa.model.plan import Plan
+from msa.reports.names import elements, resolve
+from msa.reports.obstacles import Blocker, find_obstacle, reason_for
+from msa.reports.occupancy import require_offsets
+
+
+class Touch(NamedTuple):
+    step: int
+    step_name: str
+    access: str
+    """'write' or 'read'."""
+    space: Space
+    bytes: int
+    executions: float
+
+
+class Home(NamedTuple):
+    """Where it is during the steps `[start, end)`."""
+
+    space: Space
+    start: int
+    end: int
+    offset: int
+    size: int
+
+
+class Move(NamedTuple):
+    kind: str
+    """'prefetch', 'cross-program prefetch' or 'eviction'."""
+    start: int
+    done: int
+    bytes: int
+    stall_seconds: float
+    executions: float
+
+
+class Element(NamedTuple):
+    value: str
+    size: int
+    verdict: str
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Explanation(Report):
+    """What `explain` returns."""
+
+    value: str
+    size: int
+    reason: str | None
+    """Why it is never on chip, as in `Plan.reasons`."""
+    verdict: str
+    """In a few words."""
+    story: tuple[str, ...]
+    """In sentences."""
+    saved_seconds: float
+    """How much longer the plan would take with it and its aliases in default memory throughout."""
+    unrealised_seconds: float
+    """How much sooner it would finish with all their accesses on chip, and their copies free."""
+    accesses: tuple[Touch, ...]
+    allocations: tuple[Home, ...]
+    copies: tuple[Move, ...]
+    in_the_way: tuple[Blocker, ...]
+    elements: tuple[Element, ...]
+    """What it points at, if it is a tuple."""
+
+    def records(self) -> list[Record]:
+        """One row for each access."""
+        return records_of(self.accesses)
+
+    def _headline(self) -> str:
+        return f"{self.value} ({format_bytes(self.size)}): {self.verdict}"
+
+    def _sections(self) -> Iterator[Section]:
+        yield from self.story
+        yield Table(records_of(self.elements), "Elements", limit=20)
+        yield Table(records_of(self.in_the_way), "In the way")
+        yield Table(self.records(), "Accesses", limit=20)
+        yield Table(records_of(self.allocations), "Allocations, over steps [start, end)", limit=20)
+        yield Table(records_of(self.copies), "Copies", limit=20)
+        yield MODEL_NOTE
+
+
+def explain(plan: Plan, name: str | Value) -> Explanation:
+    """Where a value lives and why. A tuple's element is written `send.1{1}`.
+
+    The name of a step that only passes a value on, such as a bitcast, stands for that value.
+    """
+    name = name.name if isinstance(name, Value) else name
+    require_offsets(plan, "explain")
+    if not isinstance(name, str):
+        raise InputError(f"explain takes the name of a value, not {name!r}")
+    program, timing = plan.program, simulate(plan)
+    value = program.values[resolve(program, name)]
+    accesses, copies = tuple(_touches(plan, value.name)), tuple(_moves(plan, timing, value.name))
+    slowest, fastest = _extremes(plan.placement, value.name)
+    saved, unrealised = slowest - timing.seconds, timing.seconds - fastest
+    obstacle = find_obstacle(plan, value)
+    story = [_introduction(plan, name, value), *_benefit(accesses, copies, saved), *obstacle.words]
+    if unrealised > 0:
+        prize = format_seconds(unrealised)
+        story.append(f"With every access on chip and no copy to pay for, {prize} would be gained.")
+    homes = sorted(plan.allocations_of[value.name], key=lambda each: each.start)
+    return Explanation(
+        value=value.name,
+        size=value.size,
+        reason=reason_for(plan, value.name),
+        verdict=_verdict(plan, value.name),
+        story=tuple(story),
+        saved_seconds=saved,
+        unrealised_seconds=unrealised,
+        accesses=accesses,
+        allocations=tuple(Home(a.space, a.start, a.end, a.offset, a.size) for a in homes),
+        copies=copies,
+        in_the_way=obstacle.blockers,
+        elements=tuple(
+            Element(each, program.values[each].size, _verdict(plan, each))
+            for each in elements(program, value.name)
+        ),
+    )
+
+
+def _touches(plan: Plan, name: str) -> Iterator[Touch]:
+    program = plan.program
+    written = [] if program.values[name].is_input else [program.writer[name]]
+    for at in (*written, *program.readers[name]):
+        step, space = program.steps[at], plan.placement.space(at, name)
+        moved = next(each.bytes for each in (*step.reads, *step.writes) if each.value == name)
+        kind = "write" if at in written else "read"
+        yield Touch(at, step.name, kind, space, moved, program.executions(at))
+
+
+def _moves(plan: Plan, timing: Timing, name: str) -> Iterator[Move]:
+    for copy, time in zip(plan.copies, timing.copies, strict=True):
+        if copy.value == name:
+            kind = "cross-program prefetch" if copy.cross_program else copy.kind
+            yield Move(kind, copy.start, copy.done, time.bytes, time.stall_seconds, time.executions)
+
+
+def _extremes(placement: Placement, name: str) -> tuple[float, float]:
+    """The plan's time with a value's alias group never on chip, and with it there for nothing."""
+    program = placement.program
+    group = set(program.alias_group[name])
+    sites = {(at, each) for each in group for at in program.readers[each]}
+    sites.update((program.writer[each], each) for each in group if each in program.writer)
+    copies = tuple(copy for copy in placement.copies if copy.value not in group)
+    never = replace(placement, alternate=placement.alternate - sites, copies=copies)
+    always = replace(never, alternate=placement.alternate | sites)
+    return simulate(never).seconds, simulate(always).seconds
+
+
+def _verdict(plan: Plan, name: str) -> str:
+    spaces = [touch.space for touch in _touches(plan, name)]
+    if count := spaces.count(ALTERNATE):
+        return f"on chip for {count} of {counted(len(spaces), 'access', 'accesses')}"
+    reason = reason_for(plan, name)
+    return f"never on chip ({reason})" if reason else "never on chip"
+
+
+def _introduction(plan: Plan, asked: str, value: Value) -> str:
+    program, name = plan.program, value.name
+    sentences = [f"{asked} stands for {name}."] if asked.strip("% ") != name else []
+    noun = value.role if value.kind == "array" else value.kind
+    what = f"{name} is {'scratch space' if noun == 'scratch' else f'a {noun}'}"
+    what += f" of shape {value.shape}" if value.shape and value.kind == "array" else ""
+    if not value.is_input:
+        writer = program.steps[program.writer[name]]
+        origin = ", ".join(filter(None, (writer.opcode, writer.op_name, str(writer.source or ""))))
+        what += f", written at step {program.writer[name]} ({origin})"
+    sentences.append(f"{what}.")
+    if name in program.outputs:
+        sentences.append("The program returns it.")
+    if others := [each for each in program.alias_group[name] if each != name]:
+        more = f" and {len(others) - 4} more" if len(others) > 4 else ""
+        sentences.append(f"Aliases tie it to {', '.join(others[:4])}{more}.")
+    return " ".join(sentences)
+
+
+def _benefit(accesses: tuple[Touch, ...], copies: tuple[Move, ...], saved: float) -> Iterator[str]:
+    if all(touch.space != ALTERNATE for touch in accesses):
+        return
+    first = accesses[0]
+    deeds = ["written on chip"] if (first.access, first.space) == ("write", ALTERNATE) else []
+    for kind, done in dict.fromkeys((each.kind, each.done) for each in sorted(copies, key=_done)):
+        parts = [each for each in copies if (each.kind, each.done) == (kind, done)]
+        slices = f" in {len(parts)} slices" if len(parts) > 1 else ""
+        verb = "evicted" if kind == "eviction" else "prefetched"
+        moved = f"{verb}{slices} over steps [{min(each.start for each in parts)}, {done})"
+        deeds.append("left on chip by the previous run" if kind.startswith("cross") else moved)
+    for space, where in ((ALTERNATE, "on chip"), (DEFAULT, "from default memory")):
+        if count := sum((each.access, each.space) == ("read", space) for each in accesses):
+            deeds.append(f"read {where} by {counted(count, 'step')}")
+    effect = f"That {'saves' if saved > 0 else 'costs'} {format_seconds(abs(saved))}"
+    effect = effect if saved else "That saves no time, only default-memory traffic"
+    listed = f"{', '.join(deeds[:-1])} and {deeds[-1]}" if len(deeds) > 1 else deeds[0]
+    yield f"It is {listed}. {effect}."
+
+
+def _done(move: Move) -> int:
+    return move.done
