@@ -60,7 +60,9 @@ class CollectivePermute(Exchange):
                 operands, self.topology.sources(self.collective, group), strict=True
             )
         ]
-        return [arrays[0] if len(arrays) == 1 else arrays for arrays in received]
+        # In HLO, a start also returns contexts, which mean nothing to the program.
+        contexts = [np.uint32(0)] * (len(self.results) - len(self.operands))
+        return [[*each, *contexts] if len(self.results) > 1 else each[0] for each in received]
 
 
 class RaggedAllToAll(Exchange):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from msa.model.display import MODEL_NOTE, Facts, Record, Report, Section, counted, format_seconds
 from msa.model.errors import InputError
@@ -31,6 +32,18 @@ class Replay(Report):
     def reuse(self) -> Reuse:
         """What the plan's reuse of memory costs when it is recorded as a command buffer."""
         return CommandBuffer(self._executable, devices=()).reuse
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `msa replay --json` prints."""
+        return {
+            "devices": self.devices,
+            "runs": self.runs,
+            "reads_checked": self.reads_checked,
+            "edges": self.reuse.all_edges,
+            "critical_seconds": self.reuse.critical_seconds,
+            "reuse_seconds": self.reuse.added_seconds,
+            "reuse_edges": self.records(),
+        }
 
     def records(self) -> list[Record]:
         """The dependencies that exist only because memory was reused."""

@@ -43,6 +43,16 @@ class Profile(Report):
         trace = {"traceEvents": self.events, "displayTimeUnit": "ns", "note": MODEL_NOTE}
         write_atomically(path, json.dumps(trace, separators=(",", ":")), error=InputError)
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `msa profile --json` prints."""
+        return {
+            "seconds": self.seconds,
+            "stall_seconds": self.stall_seconds,
+            "passes": dict(self.passes),
+            "stalls": self.records(),
+            "note": MODEL_NOTE,
+        }
+
     def records(self) -> list[Record]:
         return [stall._asdict() for stall in self.stalls]
 
