@@ -154,7 +154,7 @@ def ragged(ranks, **options):
 
 
 def example(table):
-    """Rows of: input | input_offsets | send_sizes | output_offsets | recv_sizes | exchanged | result."""
+    """Each row has a rank's operands except `output`, its exchanged offsets and its result."""
     rows = [
         [np.array(cell.split(), int) for cell in line.split("|")] for line in table.splitlines()
     ]
