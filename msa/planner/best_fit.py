@@ -12,14 +12,12 @@ import math
 from collections.abc import Iterator, Sequence
 
 from msa.planner.draft import Draft
-from msa.planner.pickers import Picker
-
-NO_CHOICE = -1
+from msa.planner.pickers import NO_CHOICE, Picker
 
 
 def best_fit(draft: Draft, picker: Picker) -> None:
     """Add to a draft every stay that has room and pays."""
-    buffers = by_boundedness(draft)
+    buffers = _by_boundedness(draft)
     for touches in buffers:
         first = touches.start
         while first < touches.stop:
@@ -27,7 +25,7 @@ def best_fit(draft: Draft, picker: Picker) -> None:
     _prefetch_across_programs(draft, buffers)
 
 
-def by_boundedness(draft: Draft) -> list[range]:
+def _by_boundedness(draft: Draft) -> list[range]:
     """The touches of each buffer, those that would save most for their size first."""
     scored = []
     for touches in draft.instance.buffer_touches:

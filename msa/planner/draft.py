@@ -43,6 +43,11 @@ class Draft:
             return None
         return cost - self.stays.cost()
 
+    @property
+    def seconds(self) -> float:
+        """Its time, with the small price on traffic."""
+        return self.stays.timeline.cost / self.instance.target.default_bandwidth
+
     def keep_if(self, is_wanted: bool) -> bool:
         if is_wanted:
             self.stays.commit()

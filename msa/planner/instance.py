@@ -23,7 +23,7 @@ from msa.model.blocks import Block
 from msa.model.parts import ALTERNATE, DEFAULT
 from msa.model.program import Program
 from msa.model.target import Target
-from msa.planner.touches import Buffer, Touch, find_buffers
+from msa.planner.touches import Buffer, Touch, find_buffers, overwritable
 
 Column = NDArray[np.int64]
 NO_LIMIT = 1 << 30
@@ -111,7 +111,28 @@ class Instance:
             self._describe_buffer(buffer, base, columns)
             self._describe_nesting(buffer, base, columns)
             self._describe_copies(buffer, base, columns)
+        columns["lender"], columns["borrower"] = self._match_lenders(columns["first"])
         return defaultdict(lambda: ints(()), {name: ints(each) for name, each in columns.items()})
+
+    def _match_lenders(self, first_of: list[int]) -> tuple[list[int], list[int]]:
+        """Pair a buffer's first write with a read that it may overwrite, though not the last."""
+        lender, borrower = [-1] * len(self.touches), [-1] * len(self.touches)
+        sizes = [buffer.size for buffer in self.buffers for _ in buffer.touches]
+        reads = {
+            (touch.step, touch.read): index
+            for index, touch in enumerate(self.touches)
+            if touch.written is None
+            and first_of[index + 1 : index + 2] == [first_of[index]]
+            and self.touches[index + 1].step > touch.step
+        }
+        for write in dict.fromkeys(first_of):
+            touch = self.touches[write]
+            for name in overwritable(self.program, touch):
+                read = reads.get((touch.step, name), -1)
+                if read >= 0 and borrower[read] < 0 and sizes[read] == sizes[write]:
+                    lender[write], borrower[read] = read, write
+                    break
+        return lender, borrower
 
     def _describe_buffer(self, buffer: Buffer, base: int, columns: dict[str, list[int]]) -> None:
         count, room = len(buffer.touches), self.target.alternate_bytes - buffer.size

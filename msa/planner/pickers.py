@@ -1,6 +1,6 @@
 """Prefetch interval pickers: how long best fit may hold a buffer, and when it starts a prefetch.
 
-Both are XLA's, with the constants of its tests.
+The two that a caller can name are XLA's, with the constants of its tests.
 """
 
 from __future__ import annotations
@@ -11,6 +11,8 @@ from itertools import accumulate
 from typing import Protocol
 
 from msa.planner.instance import Instance
+
+NO_CHOICE = -1
 
 
 class Picker(Protocol):
@@ -61,6 +63,16 @@ class CostAnalysisPicker:
         around = [preferred + sign * (1 << k) for k in range(self.TRIES // 2) for sign in (1, -1)]
         near = [start for start in (preferred, *around) if earliest <= start < deadline]
         return [*near, deadline]
+
+
+class SpareBandwidthPicker:
+    """Holds a buffer for as long as it has room, and leaves a prefetch's start to the `Placer`."""
+
+    def may_hold(self, start: int, end: int) -> bool:
+        return True
+
+    def starts(self, earliest: int, deadline: int, size: int) -> Sequence[int]:
+        return [NO_CHOICE]
 
 
 PICKERS: dict[str, Callable[[Instance], Picker]] = {

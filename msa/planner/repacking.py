@@ -1,8 +1,7 @@
-"""Stays as a packing problem for `heap`."""
+"""Find offsets for stays that have none, with `heap`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import heap
@@ -10,43 +9,49 @@ from msa.planner.draft import Draft
 from msa.planner.stay import Stay
 
 
-def problem_of(draft: Draft, stays: Sequence[Stay]) -> tuple[heap.Problem, list[int]]:
-    """A buffer for each of the draft's rectangles, in slots, and the row of each stay's first."""
-    buffers: list[heap.Buffer] = []
-    rows = []
-    alignment = draft.instance.target.alternate_alignment
-    for stay in stays:
-        rows.append(len(buffers))
-        size = int(draft.instance.columns["copy_bytes"][stay.first])
-        rectangles = sorted(draft.stays.rectangles(stay.first)) or [(0, 1, 0, 0)]
-        start, end = rectangles[0][0], max(each[1] for each in rectangles)
-        edges = sorted({slot for each in rectangles for slot in each[:2]})
-        gaps = []
-        for begin, until in pairwise(edges):
-            held = [each for each in rectangles if each[0] <= begin < each[1]]
-            low = min((each[2] for each in held), default=0)
-            high = min(size, max((each[3] for each in held), default=0))
-            if high - low < size:
-                gaps.append(heap.Gap(begin, until, low, high))
-        buffers.append(
-            heap.Buffer(
-                str(stay.first), start=start, end=end, size=size, alignment=alignment, gaps=gaps
-            )
-        )
-    return heap.Problem(buffers), rows
-
-
 def with_offsets(draft: Draft, effort: float) -> list[Stay]:
-    """The stays of a draft without offsets, packed, less any that end up beyond the capacity."""
+    """The stays of a draft, packed, less any that end up beyond the capacity."""
     stays = draft.stays.describe()
-    problem, rows = problem_of(draft, stays)
-    capacity = draft.instance.target.alternate_bytes
-    packing = heap.pack(problem, "search", capacity=capacity, effort=effort, workers=1)
+    columns, target = draft.instance.columns, draft.instance.target
+    rectangles = [draft.stays.rectangles(stay.first) or [(0, 1, 0, 0)] for stay in stays]
+    sizes = [int(columns["copy_bytes"][stay.first]) for stay in stays]
+    problem = heap.Problem.from_arrays(
+        start=[min(begin for begin, *_ in each) for each in rectangles],
+        end=[max(end for _, end, *_ in each) for each in rectangles],
+        size=sizes,
+        alignment=target.alternate_alignment,
+        colocation=_lending_groups(draft, stays),
+        gaps={
+            row: gaps for row, size in enumerate(sizes) if (gaps := _gaps(rectangles[row], size))
+        },
+    )
+    packing = heap.pack(problem, "search", capacity=target.alternate_bytes, effort=effort)
     if packing.status not in ("optimal", "feasible"):
-        packing = heap.pack(problem, workers=1)
-    highest = draft.instance.columns["highest_offset"]
+        packing = heap.pack(problem)
     return [
         stay._replace(offset=offset)
-        for stay, offset in zip(stays, packing.offsets[rows].tolist(), strict=True)
-        if offset <= highest[stay.first]
+        for stay, offset in zip(stays, packing.offsets.tolist(), strict=True)
+        if offset <= columns["highest_offset"][stay.first]
     ]
+
+
+def _gaps(rectangles: list[tuple[int, int, int, int]], size: int) -> list[heap.Gap]:
+    """The slots in which a stay holds only some of its bytes, or none."""
+    gaps = []
+    for begin, end in pairwise(sorted({slot for each in rectangles for slot in each[:2]})):
+        held = [(low, high) for first, stop, low, high in rectangles if first <= begin < stop]
+        low, high = (min(held)[0], min(size, max(held)[1])) if held else (0, 0)
+        if high - low < size:
+            gaps.append(heap.Gap(begin, end, low, high))
+    return gaps
+
+
+def _lending_groups(draft: Draft, stays: list[Stay]) -> list[int]:
+    """A number for each stay, which is the same in those that hand one place on."""
+    columns = draft.instance.columns
+    ending_at = {stay.last: row for row, stay in enumerate(stays)}
+    groups = list(range(len(stays)))
+    borrowers = [row for row, stay in enumerate(stays) if stay.borrows]
+    for row in sorted(borrowers, key=lambda row: columns["slot"][stays[row].first]):
+        groups[row] = groups[ending_at[columns["lender"][stays[row].first]]]
+    return groups

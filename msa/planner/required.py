@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-import heap
 from msa.model.errors import NoFitError
 from msa.planner.draft import Draft, placement_of
 from msa.planner.instance import Instance
 from msa.planner.offsets import allocate
-from msa.planner.repacking import problem_of
+from msa.planner.repacking import with_offsets
 from msa.planner.stay import Stay, Transfer
 
 
@@ -18,13 +17,11 @@ def required_stays(instance: Instance) -> list[Stay]:
     stays = [_shortest(instance, first, last) for first, last in _required_runs(instance)]
     if not stays:
         return []
-    problem, rows = problem_of(Draft(instance, stays, has_offsets=False), stays)
-    packing = heap.pack(problem, "search", capacity=instance.target.alternate_bytes, effort=2)
-    if packing.status not in ("optimal", "feasible"):
-        allocate(placement_of(instance, stays))  # which says where, by name
+    packed = with_offsets(Draft(instance, stays, has_offsets=False), effort=2)
+    if len(packed) < len(stays):
+        allocate(placement_of(instance, stays))  # which says where it is too full, by name
         raise NoFitError("found no offsets for what the program requires in alternate memory")
-    offsets = packing.offsets[rows].tolist()
-    return [stay._replace(offset=offset) for stay, offset in zip(stays, offsets, strict=True)]
+    return packed
 
 
 def _required_runs(instance: Instance) -> list[tuple[int, int]]:
@@ -88,4 +85,4 @@ def _shortest(instance: Instance, first: int, last: int) -> Stay:
                 f"{'/'.join(touch.values)} is required in alternate memory, but the target "
                 f"allows no {'eviction' if transfer.is_eviction else 'prefetch'}"
             )
-    return Stay(first, last, 0, False, transfers)
+    return Stay(first, last, 0, False, False, transfers)

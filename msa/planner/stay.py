@@ -23,4 +23,6 @@ class Stay(NamedTuple):
     offset: int
     wraps: bool
     """It is the cross-program prefetch: held to the end, unless it has a transfer to refetch it."""
+    borrows: bool
+    """Its first write takes the place of another stay, which ends with a read in that step."""
     transfers: list[Transfer]

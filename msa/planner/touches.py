@@ -156,8 +156,7 @@ def _chain_overwrites(program: Program, buffers: dict[str, Buffer]) -> list[Buff
     ending_with: dict[tuple[int, str | None], Buffer] = {}
     for buffer in sorted(buffers.values(), key=lambda buffer: buffer.touches[0].step):
         first = buffer.touches[0]
-        writes = [each for each in program.steps[first.step].writes if each.value == first.written]
-        for name in writes[0].may_overwrite if writes else ():
+        for name in overwritable(program, first):
             earlier = ending_with.get((first.step, name))
             if earlier is not None and earlier.size == buffer.size:
                 chain = ending_with.pop((first.step, name))
@@ -171,6 +170,14 @@ def _chain_overwrites(program: Program, buffers: dict[str, Buffer]) -> list[Buff
         if last.read is not None and last.written is None and _is_spent(program, last.read):
             ending_with[last.step, last.read] = chain
     return chains
+
+
+def overwritable(program: Program, touch: Touch) -> tuple[str, ...]:
+    """The operands whose place a touch's write may take."""
+    for write in program.steps[touch.step].writes:
+        if write.value == touch.written and touch.read is None:
+            return write.may_overwrite
+    return ()
 
 
 def _is_spent(program: Program, name: str) -> bool:

@@ -17,16 +17,16 @@ cdef class Annealer:
     cdef Ints urn
     cdef Floats stake
     cdef i64 urn_size
-    cdef readonly i64 moves, accepted
-    cdef public Ints knob
+    cdef i64 moves
 
     cdef i64 work(self) noexcept nogil
     cdef void move(self, double temperature) noexcept nogil
     cdef bint propose(self, i64 touch) noexcept nogil
+    cdef bint hand_over(self, i64 write) noexcept nogil
     cdef bint grow(self, i64 first, i64 last) noexcept nogil
     cdef i64 reach(self, i64 touch, i64 direction) noexcept nogil
     cdef bint cut(self, i64 stay, i64 touch) noexcept nogil
     cdef bint push_in(self, i64 first, i64 last) noexcept nogil
     cdef void rehouse(self, i64 stay, i64 lost_from, i64 lost_until) noexcept nogil
-    cdef bint offer(self, i64 first, i64 last, bint wraps) noexcept nogil
+    cdef bint offer(self, i64 first, i64 last) noexcept nogil
     cdef void vary_style(self) noexcept nogil

@@ -11,9 +11,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import cython
-import numpy as np
 
 if TYPE_CHECKING:
+    import numpy as np
     from numpy.typing import NDArray
 
 if not cython.compiled:
@@ -22,7 +22,7 @@ if not cython.compiled:
     i64 = int
 
 NONE = cython.declare(i64, -1)
-MOST_SLICES = cython.declare(i64, 8)
+MOST_SLICES = cython.declare(i64, 4)
 WORK_PER_MOVE = cython.declare(i64, 60)
 
 
@@ -33,8 +33,7 @@ class Annealer:
         self.dice = placer.dice
         self.urn, self.urn_size = urn.data, len(urn)
         self.stake = stake.data
-        self.moves = self.accepted = 0
-        self.knob = np.zeros(16, np.int64).data
+        self.moves = 0
 
     def run(self, work: i64, temperature: cython.double) -> None:
         """Make moves until so much more work is done."""
@@ -51,24 +50,42 @@ class Annealer:
         touch: i64 = self.urn[self.dice.below(self.urn_size)]
         limit: cython.double = self.stays.cost()
         limit += temperature * self.stake[touch] * self.dice.exponential()
-        self.placer.displaced_count = 0
         if self.propose(touch) and self.stays.faults == 0 and self.stays.cost() <= limit:
             self.stays.commit()
-            self.accepted += 1
         else:
             self.stays.rollback()
 
     def propose(self, touch: i64) -> cython.bint:
+        if self.touches.lender[touch] != NONE and self.dice.chance(25):
+            return self.hand_over(touch)
         stay: i64 = self.stays.stay_of[touch]
         if stay == NONE:
             return self.grow(touch, touch)
         kind: i64 = self.dice.below(100)
-        if kind < self.knob[0]:
+        if kind < 35:
             return self.grow(self.stays.first[stay], self.stays.last[stay])
         self.stays.remove(stay)
-        if kind < self.knob[1]:
+        if kind < 65:
             return self.push_in(self.stays.first[stay], self.stays.last[stay])
         return self.cut(stay, touch)
+
+    def hand_over(self, write: i64) -> cython.bint:
+        """End an operand's stay at a write, and start the result's in the same place."""
+        read: i64 = self.touches.lender[write]
+        first: i64 = self.reach(read, -1) if self.dice.chance(50) else read
+        last: i64 = self.reach(write, 1)
+        stay: i64 = self.stays.stay_of[write]
+        if stay != NONE:
+            last = self.stays.last[stay]
+            self.stays.remove(stay)
+        stay = self.stays.stay_of[read]
+        if stay != NONE:
+            first = self.stays.first[stay]
+            self.stays.remove(stay)
+        if not self.touches.widen(first, read) or self.touches.high != read:
+            return False
+        self.placer.lends = True
+        return self.push_in(first, read) and self.push_in(write, last)
 
     def grow(self, first: i64, last: i64) -> cython.bint:
         """Make one stay of these touches, some around them, and the stays that those are in."""
@@ -94,17 +111,18 @@ class Annealer:
         touch += self.dice.below(2)
         keep: i64 = self.dice.below(4)
         if keep & 1 and touch > first and self.touches.is_stay(first, touch - 1):
-            self.offer(first, touch - 1, False)
+            self.offer(first, touch - 1)
         if keep & 2 and touch <= last and self.touches.is_stay(touch, last):
-            self.offer(touch, last, False)
+            self.offer(touch, last)
         return True
 
     def push_in(self, first: i64, last: i64) -> cython.bint:
         wraps: cython.bint = self.dice.chance(10)
         self.vary_style()
-        self.placer.pushes_for_copies = self.dice.chance(self.knob[2])
+        self.placer.displaced_count = 0
+        self.placer.pushes_for_copies = self.dice.chance(25)
         stay: i64 = self.placer.replace(first, last, wraps, True)
-        self.placer.pushes_for_copies = False
+        self.placer.pushes_for_copies = self.placer.lends = False
         if stay == NONE:
             return False
         index: i64
@@ -121,7 +139,7 @@ class Annealer:
     def rehouse(self, stay: i64, lost_from: i64, lost_until: i64) -> None:
         first: i64 = self.stays.first[stay]
         last: i64 = self.stays.last[stay]
-        if self.offer(first, last, False):
+        if self.offer(first, last):
             return
         touch: i64 = last - 1
         while touch >= first and not (
@@ -129,21 +147,21 @@ class Annealer:
         ):
             touch -= 1
         if touch >= first:
-            self.offer(first, touch, False)
+            self.offer(first, touch)
         touch = max(first, touch) + 1
         while touch <= last and not (
             self.touches.slot[touch] >= lost_until and self.touches.is_stay(touch, last)
         ):
             touch += 1
         if touch <= last:
-            self.offer(touch, last, False)
+            self.offer(touch, last)
 
-    def offer(self, first: i64, last: i64, wraps: cython.bint) -> cython.bint:
+    def offer(self, first: i64, last: i64) -> cython.bint:
         """Place a stay if it has room, and keep it if it pays or is required."""
         cost: cython.double = self.stays.cost()
         faults: i64 = self.stays.faults
         self.vary_style()
-        stay: i64 = self.placer.place(first, last, wraps, False)
+        stay: i64 = self.placer.place(first, last, False, False)
         if stay == NONE:
             return False
         if self.stays.faults > faults or (self.stays.faults == faults and self.stays.cost() > cost):
@@ -151,5 +169,5 @@ class Annealer:
         return True
 
     def vary_style(self) -> None:
-        self.placer.slices = self.knob[3] if self.dice.chance(self.knob[4]) else 1
+        self.placer.slices = MOST_SLICES if self.dice.chance(70) else 1
         self.placer.at_top = self.dice.chance(50)

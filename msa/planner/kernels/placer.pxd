@@ -18,7 +18,7 @@ cdef class Placer:
     cdef Dice dice
     cdef public i64 slices, prefetch_start
     cdef public bint at_top
-    cdef bint pushes_for_copies
+    cdef bint pushes_for_copies, lends
     cdef i64 first, last, size, fetch_start, evict_start, evict_done, span_count, displaced_count
     cdef Ints spans, displaced
 
@@ -33,7 +33,7 @@ cdef class Placer:
     cdef void add_span(self, i64 begin, i64 end) noexcept nogil
     cdef bint clear_bytes(self, bint push) noexcept nogil
     cdef i64 pick_victim(self, i64 slot) noexcept nogil
-    cdef i64 clear_addresses(self, bint push) noexcept nogil
+    cdef i64 clear_addresses(self, bint push, i64 partner) noexcept nogil
     cdef bint is_in_the_way(self, i64 rectangle) noexcept nogil
     cdef void displace(self, i64 stay, i64 begin, i64 end) noexcept nogil
     cdef void attach_prefetch(self, i64 stay, i64 offset) noexcept nogil

@@ -37,6 +37,7 @@ class Placer:
         self.prefetch_start = NONE  # a position, if the caller chooses
         self.at_top = False  # of its gap
         self.pushes_for_copies = False  # whether the wished copies count as spans
+        self.lends = False  # whether its eviction must be over before its last touch
 
         self.first = self.last = self.size = 0
         self.fetch_start = self.evict_start = self.evict_done = NONE
@@ -74,15 +75,18 @@ class Placer:
             self.wish_prefetch()
             self.wish_eviction()
         self.list_spans(wraps)
+        lender: i64 = self.stays.lending_stay(first)
+        partner: i64 = self.stays.borrowing_stay(last) if lender == NONE else lender
+        self.spans[0] += lender != NONE
         offset: i64 = 0
         if self.room.has_offsets:
-            offset = self.clear_addresses(push)
+            offset = self.clear_addresses(push, partner)
         elif not self.clear_bytes(push):
             offset = NONE
         if offset == NONE:
             return NONE
 
-        stay: i64 = self.stays.create(first, last, offset, wraps)
+        stay: i64 = self.stays.create(first, last, offset, wraps, lender != NONE)
         if wraps and self.fetch_start != NONE:
             self.stays.attach(
                 stay,
@@ -165,6 +169,8 @@ class Placer:
             return
         position: i64 = self.touches.evict_from[self.last]
         deadline: i64 = min(self.touches.position[self.last + 1], position + REACH)
+        if self.lends or self.stays.borrowing_stay(self.last) != NONE:
+            deadline = max(position, min(deadline, self.touches.position[self.last]))
         after: i64 = self.neighbour(self.last, 1)
         while after != NONE and self.touches.slot_at[deadline] > self.stays.begin[after]:
             deadline -= 1
@@ -249,8 +255,11 @@ class Placer:
                 victim, least = self.room.owner[each], harm
         return victim
 
-    def clear_addresses(self, push: cython.bint) -> i64:
-        """With offsets: choose one, sparing other stays first and the wished copies second."""
+    def clear_addresses(self, push: cython.bint, partner: i64) -> i64:
+        """With offsets: choose one, sparing other stays first and the wished copies second.
+
+        A stay that lends its place or borrows one must take its `partner`'s offset.
+        """
         begin: i64 = self.spans[0]
         end: i64 = self.spans[2 * self.span_count - 1]
         early: i64 = begin
@@ -286,9 +295,11 @@ class Placer:
                 self.room.penalise(each, self.size, 1 + cython.cast(i64, share))
             else:
                 self.room.penalise(each, self.size, FORBIDDEN)
-        offset: i64 = self.room.cheapest_offset(
-            self.touches.highest_offset[self.first], FORBIDDEN, self.at_top
-        )
+        lowest: i64 = 0
+        highest: i64 = self.touches.highest_offset[self.first]
+        if partner != NONE:
+            lowest = highest = self.stays.offset[partner]
+        offset: i64 = self.room.cheapest_offset(lowest, highest, FORBIDDEN, self.at_top)
         if push and offset != NONE:
             for index in range(self.room.found_count):
                 each = self.room.found[index]

@@ -22,5 +22,5 @@ cdef class Room:
     cdef i64 first_shortage(self, i64 begin, i64 end, i64 size) noexcept nogil
     cdef void profile(self, i64 begin, i64 end, i64 offset, i64 size, bint from_top) noexcept nogil
     cdef void penalise(self, i64 rectangle, i64 size, i64 penalty) noexcept nogil
-    cdef i64 cheapest_offset(self, i64 highest, i64 limit, bint at_top) noexcept nogil
+    cdef i64 cheapest_offset(self, i64 lowest, i64 highest, i64 limit, bint at_top) noexcept nogil
     cdef void sort_edges(self) noexcept nogil

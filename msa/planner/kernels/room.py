@@ -152,7 +152,7 @@ class Room:
         self.edge_penalty[self.edge_count + 1] = -penalty
         self.edge_count += 2
 
-    def cheapest_offset(self, highest: i64, limit: i64, at_top: cython.bint) -> i64:
+    def cheapest_offset(self, lowest: i64, highest: i64, limit: i64, at_top: cython.bint) -> i64:
         """One end of the tightest gap among the least penalised, or -1 if all reach `limit`."""
         self.edge[self.edge_count], self.edge_penalty[self.edge_count] = highest + 1, 0
         self.edge_count += 1
@@ -160,7 +160,7 @@ class Room:
         best: i64 = NONE
         best_slack: i64 = -1
         penalty: i64 = 0
-        first: i64 = 0
+        first: i64 = lowest
         last: i64
         index: i64
         for index in range(self.edge_count):

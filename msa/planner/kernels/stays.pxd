@@ -16,11 +16,12 @@ cdef class Stays:
     cdef readonly i64 faults, wrapping
     cdef i64 copy_total, unused_count, change_count
     cdef readonly Ints stay_of
-    cdef Ints first, last, offset, wraps, begin, end, copy_count, is_active, unused, changes
+    cdef Ints first, last, offset, wraps, borrows, begin, end, copy_count
+    cdef Ints is_active, unused, changes
     cdef Ints is_eviction, start, done, low, high
     cdef Ints limit, in_flight, instant
 
-    cpdef i64 create(self, i64 first, i64 last, i64 offset, bint wraps) noexcept nogil
+    cpdef i64 create(self, i64 first, i64 last, i64 offset, bint wraps, bint borrows) noexcept nogil
     cpdef void attach(
         self, i64 stay, bint is_eviction, i64 start, i64 done, i64 low, i64 high
     ) noexcept nogil
@@ -33,6 +34,9 @@ cdef class Stays:
     cpdef void rollback(self) noexcept nogil
     cdef bint is_journal_full(self) noexcept nogil
     cdef void apply(self, i64 stay, i64 sign) noexcept nogil
+    cdef i64 lending_stay(self, i64 write) noexcept nogil
+    cdef i64 borrowing_stay(self, i64 read) noexcept nogil
+    cdef bint is_let_down(self, i64 stay) noexcept nogil
     cdef void occupy(self, i64 stay) noexcept nogil
     cdef void count_in_flight(self, i64 copy, i64 sign) noexcept nogil
     cdef void recycle(self) noexcept nogil

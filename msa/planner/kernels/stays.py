@@ -24,7 +24,7 @@ if not cython.compiled:
     i64 = int
 
 NONE = cython.declare(i64, -1)
-COPIES = cython.declare(i64, 9)  # of one stay: the slices of its prefetch, and an eviction
+COPIES = cython.declare(i64, 5)  # of one stay: the slices of its prefetch, and an eviction
 SPARE_ROWS = cython.declare(i64, 256)  # how many changes a move may make
 
 
@@ -36,7 +36,7 @@ class Stays:
         self.room = Room(instance, rows, self.touches.count * (COPIES + 1) + 2)
         self.copy_price = 0.0
         self.copy_total = 0
-        # Touches that are required on chip and are not, and copies beyond the target's limits.
+        # Required touches that are off chip, copies beyond the limits, and borrowers let down.
         self.faults = int(np.sum(instance.columns["required"] > 0))
         self.wrapping = NONE  # the stay that is held from one run to the next
 
@@ -45,6 +45,7 @@ class Stays:
         self.last = np.zeros(rows, np.int64).data
         self.offset = np.zeros(rows, np.int64).data
         self.wraps = np.zeros(rows, np.int64).data
+        self.borrows = np.zeros(rows, np.int64).data
         self.begin = np.zeros(rows, np.int64).data  # slots, copies included
         self.end = np.zeros(rows, np.int64).data
         self.copy_count = np.zeros(rows, np.int64).data
@@ -84,8 +85,8 @@ class Stays:
                     )
                     for copy in range(stay * COPIES, stay * COPIES + self.copy_count[stay])
                 ]
-                wraps = bool(self.wraps[stay])
-                found.append(Stay(touch, self.last[stay], self.offset[stay], wraps, transfers))
+                style = bool(self.wraps[stay]), bool(self.borrows[stay])
+                found.append(Stay(touch, self.last[stay], self.offset[stay], *style, transfers))
         return found
 
     def rectangles(self, touch: i64) -> list[tuple[int, int, int, int]]:
@@ -102,18 +103,21 @@ class Stays:
 
     def restore(self, described: Stay) -> None:
         """Add a stay as `describe` gave it, and commit."""
-        stay: i64 = self.create(described.first, described.last, described.offset, described.wraps)
-        for is_eviction, start, done, low, high in described.transfers:
+        first, last, offset, wraps, borrows, transfers = described
+        stay: i64 = self.create(first, last, offset, wraps, borrows)
+        for is_eviction, start, done, low, high in transfers:
             self.attach(stay, is_eviction, start, done, low, high)
         self.add(stay)
         self.commit()
 
-    def create(self, first: i64, last: i64, offset: i64, wraps: cython.bint) -> i64:
+    def create(
+        self, first: i64, last: i64, offset: i64, wraps: cython.bint, borrows: cython.bint
+    ) -> i64:
         """A new stay, to attach copies to and then add."""
         self.unused_count -= 1
         stay: i64 = self.unused[self.unused_count]
         self.first[stay], self.last[stay], self.offset[stay] = first, last, offset
-        self.wraps[stay] = wraps
+        self.wraps[stay], self.borrows[stay] = wraps, borrows
         self.begin[stay] = 0 if wraps else self.touches.slot[first]
         self.end[stay] = self.touches.slots if wraps else self.touches.slot[last] + 1
         self.copy_count[stay] = 0
@@ -190,6 +194,8 @@ class Stays:
         """Put a stay into effect, or with a sign of -1 out of it."""
         touch: i64
         copy: i64
+        borrower: i64 = self.borrowing_stay(self.last[stay])
+        self.faults -= self.is_let_down(stay) + self.is_let_down(borrower)
         self.is_active[stay] = sign > 0
         if self.wraps[stay]:
             self.wrapping = stay if sign > 0 else NONE
@@ -209,17 +215,42 @@ class Stays:
             else:
                 self.timeline.remove_copy(copy)
         self.copy_total += sign * self.copy_count[stay]
+        self.faults += self.is_let_down(stay) + self.is_let_down(borrower)
         if sign > 0:
             self.occupy(stay)
         else:
             self.room.release(stay)
+
+    def lending_stay(self, write: i64) -> i64:
+        """The stay whose place a write could take: it ends there, with no eviction under way."""
+        read: i64 = self.touches.lender[write]
+        stay: i64 = NONE if read == NONE else self.stay_of[read]
+        if stay == NONE or self.last[stay] != read or self.wraps[stay]:
+            return NONE
+        copy: i64
+        for copy in range(stay * COPIES, stay * COPIES + self.copy_count[stay]):
+            if self.done[copy] > self.touches.position[read]:
+                return NONE
+        return stay
+
+    def borrowing_stay(self, read: i64) -> i64:
+        """The stay that counts on taking the place of a read."""
+        write: i64 = self.touches.borrower[read]
+        stay: i64 = NONE if write == NONE else self.stay_of[write]
+        return stay if stay != NONE and self.borrows[stay] else NONE
+
+    def is_let_down(self, stay: i64) -> cython.bint:
+        if stay == NONE or self.is_active[stay] != 1 or not self.borrows[stay]:
+            return False
+        lender: i64 = self.lending_stay(self.first[stay])
+        return lender == NONE or self.offset[lender] != self.offset[stay]
 
     def occupy(self, stay: i64) -> None:
         touch: i64 = self.first[stay]
         last: i64 = self.last[stay]
         offset: i64 = self.offset[stay]
         size: i64 = self.touches.size[touch]
-        begin: i64 = self.touches.slot[touch]
+        begin: i64 = self.touches.slot[touch] + self.borrows[stay]
         end: i64 = self.end[stay]
         copy: i64
         start: i64

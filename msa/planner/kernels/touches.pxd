@@ -11,6 +11,7 @@ cdef class Touches:
     cdef Ints first, last, size, copy_bytes, highest_offset, slot, position, bytes, required
     cdef Ints unit_first, unit_last, block, enter
     cdef Ints live_after, unsaved_write, evict_from, fetch_from, slice_bytes, may_wrap
+    cdef Ints lender, borrower
 
     cpdef bint widen(self, i64 first, i64 last) noexcept nogil
     cdef bint is_stay(self, i64 first, i64 last) noexcept nogil

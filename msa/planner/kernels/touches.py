@@ -50,6 +50,9 @@ class Touches:
         self.fetch_from = columns["fetch_from"].data
         self.slice_bytes = columns["slice_bytes"].data
         self.may_wrap = columns["may_wrap"].data  # whether that could be a cross-program prefetch
+        # A write that may take the place of another buffer's read in its step, and the reverse.
+        self.lender = columns["lender"].data
+        self.borrower = columns["borrower"].data
 
     def widen(self, first: i64, last: i64) -> cython.bint:
         """Set `low` and `high` to the least stay around these touches. False if there is none."""
