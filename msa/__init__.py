@@ -25,7 +25,7 @@ from msa.reports.summary import summarize
 from msa.reports.sweeps import sweep
 from msa.runtime.profiler.session import profile
 from msa.runtime.replaying import replay
-from msa.viz import plot
+from msa.viz import plot, report
 
 __all__ = [
     "Allocation",
@@ -58,6 +58,7 @@ __all__ = [
     "profile",
     "read_hlo",
     "replay",
+    "report",
     "simulate",
     "summarize",
     "sweep",

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib import rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
+from heap.drawing.outlines import RECTANGLE, Outline
 from heap.drawing.palette import SLATE
 from heap.errors import InputError
 from heap.files import PathLike, write_atomically
@@ -67,9 +68,15 @@ def plain(text: str, limit: int = 120) -> str:
     return text if len(text) <= limit else f"{text[:kept]}…{text[-kept:]}"
 
 
-def swatch(label: str, colour: str) -> Artist:
+def swatch(label: str, colour: str, outline: Outline = RECTANGLE) -> Artist:
     """A legend's entry for an area."""
-    return Patch(facecolor=colour, linewidth=0, label=label)
+    corners = np.array([-1, 1, -1, 1])[np.array([*outline, outline[0]])]
+    return symbol(label, colour, corners, size=8.5)
+
+
+def symbol(label: str, colour: str, marker: Any, size: float = 6.5) -> Artist:
+    """A legend's entry for a marker."""
+    return Line2D([], [], label=label, color=colour, marker=marker, ms=size, mew=0, linestyle="")
 
 
 def level(ax: Axes, y: float, label: str, style: Any = "--", colour: str | None = None) -> Line2D:

@@ -19,6 +19,11 @@ def tint(colour: str, share: float) -> str:
     return "#" + bytes(round(level + (255 - level) * share) for level in _levels(colour)).hex()
 
 
+def shade(colour: str, share: float) -> str:
+    """A colour mixed with a share of black."""
+    return "#" + bytes(round(level * (1 - share)) for level in _levels(colour)).hex()
+
+
 def ink_on(colour: str) -> str:
     """The colour of text that can be read on this one."""
     red, green, blue = _levels(colour)

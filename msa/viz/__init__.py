@@ -7,15 +7,25 @@ from typing import TYPE_CHECKING, Literal
 from msa.model.errors import InputError
 from msa.model.placement import Placement
 from msa.model.plan import Plan
-from msa.viz.scene import Scene
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from msa.reports.differences import Diff
+    from msa.reports.peaks import Peak
+    from msa.reports.sweeps import Sweep
+    from msa.viz.page import Page
+
+_CHOICES = {
+    "view": ("offsets", "occupancy", "bandwidth"),
+    "space": ("alternate", "default"),
+    "axis": ("time", "step"),
+}
+
 
 def plot(
-    subject: Plan | Placement,
+    subject: Plan | Placement | Sweep | Diff | Peak,
     /,
     *,
     view: Literal["offsets", "occupancy", "bandwidth"] | None = None,
@@ -24,9 +34,54 @@ def plot(
     window: tuple[float, float] | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """Draw a plan, and return the figure."""
-    from msa.viz.timelines import draw_plan
+    """Draw a plan, or what `sweep`, `diff`, `peak` or `layout_copies` returned.
 
-    if not isinstance(subject, Plan | Placement):
-        raise InputError(f"plot cannot draw {type(subject).__name__}")
-    return draw_plan(Scene(subject, axis), view or "offsets", space, window, ax)
+    The figure shows in a notebook; elsewhere, `savefig` it. A `Placement` has no offsets, so it is
+    drawn with those that `allocate` gives it. All options but `ax` are for plans.
+
+    Args:
+        view: "offsets", the default, draws each buffer where it lies. "occupancy" draws the bytes
+            in use and the holes between them, and "bandwidth" who uses default memory's.
+        space: The one memory to draw. By default both or, in the caller's `ax`, alternate.
+        axis: Modelled "time", the default unless the plan takes none, or "step".
+        window: The stretch of that axis to show, in seconds or in steps.
+        ax: Where to draw. By default, in a new figure that pyplot does not know of.
+    """
+    chosen = {"view": view, "space": space, "axis": axis}
+    for option, given in chosen.items():
+        if given is not None and given not in _CHOICES[option]:
+            known = ", ".join(_CHOICES[option])
+            raise InputError(f"unknown {option} {given!r}; choose from {known}")
+    if isinstance(subject, Plan | Placement):
+        from msa.viz.scene import Scene
+        from msa.viz.timelines import draw_plan
+
+        return draw_plan(Scene(subject, axis), view or "offsets", space, window, ax)
+
+    from msa.viz.charts import CHARTS
+
+    kind = type(subject).__name__
+    if type(subject) not in CHARTS:
+        hint = {"Program": "; msa.assign plans it", "Packing": "; heap.plot draws that"}
+        raise InputError(
+            "plot takes a Plan, a Placement, or the result of sweep, diff, peak or layout_copies, "
+            f"not {kind}{hint.get(kind, '')}"
+        )
+    for option, setting in {**chosen, "window": window}.items():
+        if setting is not None:
+            raise InputError(f"{option} is for the picture of a plan, not of a {kind}")
+    return CHARTS[type(subject)](subject, ax)
+
+
+def report(plan: Plan | Placement) -> Page:
+    """An interactive page: the plan to zoom and hover over, its summary, peaks and copies.
+
+    It shows in a notebook, and `.save(path)` writes one HTML file that works offline. It needs
+    the `plotly` extra.
+    """
+    from msa.viz.page import Page
+    from msa.viz.scene import Scene
+
+    if not isinstance(plan, Plan | Placement):
+        raise InputError(f"report takes a Plan or a Placement, not {type(plan).__name__}")
+    return Page(Scene(plan))

@@ -7,11 +7,11 @@ from enum import Enum
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from heap.drawing.outlines import ARRIVING, LEAVING, RECTANGLE, Outline
 from heap.drawing.palette import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILLION, tint
 from heap.units import format_bytes
 from msa.judge.clock import simulate
 from msa.model.display import counted, format_seconds
-from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Region
 from msa.model.placement import Copy, Placement
 from msa.model.plan import Allocation, Plan
@@ -20,30 +20,43 @@ from msa.planner.offsets import allocate
 Memory = Literal["alternate", "default"]
 Axis = Literal["time", "step"]
 
+TIME_LABEL = "modelled time (not measured on a device)"
+STALL_COLOUR = VERMILLION
+BAND_COLOUR = tint(PURPLE, 0.5)
+
 _FARTHEST_CAPACITY = 4
 """A capacity beyond this many times the bytes in use is left out of the picture."""
 
 
 class Kind(Enum):
-    """What a colour means, in the order of the legend."""
+    """What each colour and shape means, in the order of the legend.
+
+    A copy is a wedge in the colour of its destination: pale where it arrives, full where it leaves.
+    """
 
     INPUT = "input", GREY
     COMPUTED = "computed", tint(BLUE, 0.1)
-    PREFETCH = "prefetch in flight", tint(ORANGE, 0.62)
+    PREFETCH_ARRIVING = "prefetching", tint(ORANGE, 0.55), ARRIVING
     PREFETCHED = "prefetched", ORANGE
-    EVICTION = "eviction in flight", tint(GREEN, 0.62)
-    EVICTED = "evicted", GREEN
-    STEPS = "steps", tint(BLUE, 0.1)
-    COPIES = "copies", ORANGE
-    STALL = "stall", VERMILLION
-    REGION = "loop or branch", tint(PURPLE, 0.5)
+    EVICTION_ARRIVING = "evicting", tint(GREEN, 0.65), ARRIVING
+    EVICTED = "evicted", tint(GREEN, 0.25)
+    PREFETCH_LEAVING = "prefetching", ORANGE, LEAVING
+    EVICTION_LEAVING = "evicting", tint(GREEN, 0.25), LEAVING
 
-    def __init__(self, label: str, colour: str) -> None:
-        self.label, self.colour = label, colour
+    def __init__(self, label: str, colour: str, outline: Outline = RECTANGLE) -> None:
+        self.label, self.colour, self.outline = label, colour, outline
+
+
+_WEDGES = {
+    ("prefetch", ALTERNATE): Kind.PREFETCH_ARRIVING,
+    ("prefetch", DEFAULT): Kind.PREFETCH_LEAVING,
+    ("eviction", ALTERNATE): Kind.EVICTION_LEAVING,
+    ("eviction", DEFAULT): Kind.EVICTION_ARRIVING,
+}
 
 
 class Box(NamedTuple):
-    """An allocation or, with a `copy`, the part of it which that copy is filling or reading."""
+    """An allocation, or the part of it that a copy is filling or reading."""
 
     left: float
     right: float
@@ -51,7 +64,10 @@ class Box(NamedTuple):
     top: int
     kind: Kind
     allocation: Allocation
-    copy: Copy | None = None
+
+    @property
+    def extent(self) -> tuple[float, float, int, int]:
+        return self.left, self.right, self.bottom, self.top
 
 
 class Stall(NamedTuple):
@@ -72,16 +88,6 @@ class Band(NamedTuple):
     label: str
 
 
-class Traffic(NamedTuple):
-    """The shares of default bandwidth that a step and the copies behind it use."""
-
-    left: float
-    right: float
-    step: int
-    own: float
-    copies: float
-
-
 class Scene:
     """A plan laid along an axis of steps or of modelled seconds.
 
@@ -92,8 +98,6 @@ class Scene:
     """
 
     def __init__(self, plan: Plan | Placement, axis: Axis | None = None) -> None:
-        if axis not in (None, "time", "step"):
-            raise InputError(f"unknown axis {axis!r}; choose from time, step")
         self.has_own_offsets = isinstance(plan, Plan)
         self.plan = plan if isinstance(plan, Plan) else allocate(plan)
         self.timing = simulate(self.plan)
@@ -129,7 +133,7 @@ class Scene:
 
     @property
     def axis_label(self) -> str:
-        return "step" if self.axis == "step" else "modelled time (not measured on a device)"
+        return "step" if self.axis == "step" else TIME_LABEL
 
     def height(self, memory: Memory) -> int:
         plan = self.plan
@@ -162,12 +166,12 @@ class Scene:
     def copies(self, memory: Memory) -> Iterator[Box]:
         """Each copy, over its destination or its source, whichever lies in this memory."""
         for copy in self.plan.copies:
-            kind = Kind.PREFETCH if copy.kind == "prefetch" else Kind.EVICTION
+            kind = _WEDGES[copy.kind, memory]
             for each in () if copy.cross_program else self._ends(copy, memory):
                 first, last = each.part or copy.part or (0, each.size)
                 left = self.edges[copy.start]
                 right = max(left, min(self.begins[copy.done], self._edge(each.end)))
-                yield Box(left, right, each.base + first, each.base + last, kind, each, copy)
+                yield Box(left, right, each.base + first, each.base + last, kind, each)
 
     def stalls(self) -> Iterator[Stall]:
         for at, step in enumerate(self.timing.steps):
@@ -180,12 +184,6 @@ class Scene:
             around = (block.region for block in program.block_of[region.enter].ancestry())
             span = self.edges[region.enter + 1], self.edges[region.exit]
             yield Band(*span, sum(map(_is_marked, around)), _band_label(region))
-
-    def traffic(self) -> Iterator[Traffic]:
-        for at, step in enumerate(self.timing.steps):
-            if room := step.seconds * self.plan.target.default_bandwidth:
-                shares = step.default_bytes / room, step.copied_bytes / room
-                yield Traffic(self.begins[at], self.edges[at + 1], at, *shares)
 
     def _edge(self, step: int) -> float:
         """A plan that `verify` would refuse can still be drawn."""

@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.text import Annotation
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
-from heap.drawing.areas import draw_area
+from heap.columns import Column, range_max
+from heap.drawing.areas import draw_area, draw_occupancy
 from heap.drawing.boxes import draw_boxes
 from heap.drawing.canvas import (
     LARGE,
@@ -26,18 +26,25 @@ from heap.drawing.canvas import (
     plain,
     remark,
     swatch,
+    symbol,
 )
-from heap.drawing.palette import SLATE
+from heap.drawing.palette import INK, SLATE
 from heap.drawing.scales import in_bytes, in_seconds, in_steps, limits
+from heap.units import format_bytes
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT
-from msa.viz.scene import Box, Kind, Memory, Scene
+from msa.model.plan import Plan
+from msa.reports.occupancy import occupancy, reserved
+from msa.viz.scene import BAND_COLOUR, STALL_COLOUR, Kind, Memory, Scene
+from msa.viz.traffic import bandwidth_heading, traffic_layers
 
 Panel = Callable[[Axes, Scene], None]
 
 _BAND = 11.0
 """The height of a loop's band, in points."""
 _DEEPEST_BAND = 2
+_HAIRLINE = 0.6
+"""The least width of a copy, and of a buffer on chip, in points."""
 
 
 def draw_plan(
@@ -62,13 +69,13 @@ def _layout(view: str, memory: Memory | None) -> Sequence[tuple[float, Panel]]:
     """The panels of a view, from the top, with their heights in inches."""
     if view == "bandwidth":
         return [(2.4, _bandwidth)]
+    panel = _offsets if view == "offsets" else _occupancy
     if memory is not None:
-        return [(4.2, partial(_offsets, memory=memory))]
-    return [
-        (3.7, partial(_offsets, memory=ALTERNATE)),
-        (0.9, _bandwidth),
-        (2.2, partial(_offsets, memory=DEFAULT)),
-    ]
+        return [(4.2, partial(panel, memory=memory))]
+    alternate, default = (partial(panel, memory=each) for each in (ALTERNATE, DEFAULT))
+    if view == "occupancy":
+        return [(2.4, alternate), (2.4, default)]
+    return [(3.5, alternate), (0.8, _bandwidth), (2.5, default)]
 
 
 def _masthead(figure: Figure, scene: Scene) -> None:
@@ -83,23 +90,47 @@ def _masthead(figure: Figure, scene: Scene) -> None:
 
 def _offsets(ax: Axes, scene: Scene, memory: Memory) -> None:
     held, copies = list(scene.allocations(memory)), list(scene.copies(memory))
-    _draw(ax, held, [box.allocation.value for box in held], thinnest=0.15, zorder=1)
-    _draw(ax, copies, [], thinnest=0.6, zorder=2)
-    if not held:
-        remark(ax, f"nothing is in {memory} memory")
-    kinds = {box.kind for box in (*held, *copies)}
+    draw_boxes(
+        ax,
+        [box.extent for box in held],
+        [box.kind.colour for box in held],
+        [box.allocation.value for box in held],
+        thinnest=_HAIRLINE if memory == ALTERNATE else _HAIRLINE / 4,
+    )
+    for kind in Kind:
+        wedges = [box.extent for box in copies if box.kind is kind]
+        colours = [kind.colour] * len(wedges)
+        draw_boxes(ax, wedges, colours, outline=kind.outline, thinnest=_HAIRLINE)
+    present = {box.kind for box in (*held, *copies)}
+    keys = [swatch(kind.label, kind.colour, kind.outline) for kind in Kind if kind in present]
     ax.set_ylabel("offset", fontsize=SMALL)
-    _frame(ax, scene, memory, [swatch(kind.label, kind.colour) for kind in Kind if kind in kinds])
+    _frame(ax, scene, memory, keys)
 
 
-def _draw(ax: Axes, boxes: list[Box], names: list[str], *, thinnest: float, zorder: int) -> None:
-    extents = [(box.left, box.right, box.bottom, box.top) for box in boxes]
-    colours = [box.kind.colour for box in boxes]
-    draw_boxes(ax, extents, colours, names, thinnest=thinnest, zorder=zorder)
+def _occupancy(ax: Axes, scene: Scene, memory: Memory) -> None:
+    live = occupancy(scene.plan, memory)
+    keys = []
+    if peak := max(live):
+        keys = draw_occupancy(ax, scene.edges, live, _highest_addresses(scene.plan, memory))
+        at = live.index(peak)
+        middle = (scene.edges[at] + scene.edges[at + 1]) / 2
+        label = f"peak, {format_bytes(peak)} at step {at:,}"
+        keys += ax.plot(middle, peak, "o", color=INK, mec="white", label=label, zorder=6)
+    _frame(ax, scene, memory, keys)
+
+
+def _highest_addresses(plan: Plan, memory: Memory) -> Column:
+    """At each step, where the highest allocation ends."""
+    steps = len(plan.program.steps)
+    rows = [(a.start, a.end, a.offset + a.size) for a in reserved(plan, memory, 0, steps)]
+    start, end, top = np.array([row for row in rows if row[0] < row[1]]).T
+    return range_max(start.clip(0), end.clip(0, steps), top, steps)
 
 
 def _frame(ax: Axes, scene: Scene, memory: Memory, keys: list[Artist]) -> None:
     """What every picture of a memory has: capacity, stalls, loops, scale and heading."""
+    if not scene.height(memory):
+        remark(ax, f"nothing is in {memory} memory")
     if memory == ALTERNATE:
         keys += _mark_stalls(ax, scene)
     if capacity := scene.capacity_in_view(memory):
@@ -114,17 +145,17 @@ def _mark_stalls(ax: Axes, scene: Scene) -> list[Artist]:
     """A marker above each stall, whose area grows with the wait."""
     if not (stalls := list(scene.stalls())):
         return []
-    colour, longest = Kind.STALL.colour, max(stall.seconds for stall in stalls)
+    longest = max(stall.seconds for stall in stalls)
     ax.scatter(
         [(stall.left + stall.right) / 2 for stall in stalls],
         [1.027 * scene.ceiling(ALTERNATE)] * len(stalls),
-        [5 + 35 * stall.seconds / longest for stall in stalls],
+        [10 + 35 * stall.seconds / longest for stall in stalls],
         marker="v",
-        color=colour,
+        color=STALL_COLOUR,
         linewidths=0,
         zorder=5,
     )
-    return [Line2D([], [], marker="v", linestyle="", color=colour, label=Kind.STALL.label)]
+    return [symbol("stall", STALL_COLOUR, "v")]
 
 
 def _mark_regions(ax: Axes, scene: Scene) -> float:
@@ -136,11 +167,10 @@ def _mark_regions(ax: Axes, scene: Scene) -> float:
     draw_boxes(
         ax,
         [(b.left, b.right, 1 - depth * (b.depth + 1), 1 - depth * b.depth) for b in bands],
-        [Kind.REGION.colour] * len(bands),
+        [BAND_COLOUR] * len(bands),
         [band.label for band in bands],
         thinnest=1,
         transform=ax.get_xaxis_transform(),
-        zorder=4,
     )
     borders = [x for band in bands if band.depth == 0 for x in (band.left, band.right)]
     ax.vlines(borders, 0, 1, SLATE, ":", linewidth=0.7, transform=ax.get_xaxis_transform())
@@ -148,17 +178,11 @@ def _mark_regions(ax: Axes, scene: Scene) -> float:
 
 
 def _bandwidth(ax: Axes, scene: Scene) -> None:
-    rows = np.array(list(scene.traffic())).reshape(-1, 5)
-    left, right, _, own, copies = rows.T
-    edges = np.append(np.column_stack([left, right]), scene.edges[-1])
-    keys = [
-        draw_area(ax, edges, np.column_stack([share, 0 * share]), kind.label, kind.colour)
-        for kind, share in ((Kind.COPIES, own + copies), (Kind.STEPS, own))
-    ][::-1]
+    edges, layers = traffic_layers(scene)
+    keys = [draw_area(ax, edges, top, label, colour) for label, colour, top in layers][::-1]
     if stalls := [(stall.left, stall.right, 0, 1) for stall in scene.stalls()]:
-        draw_boxes(ax, stalls, [Kind.STALL.colour] * len(stalls), thinnest=0.3, zorder=2)
-        keys.append(swatch(Kind.STALL.label, Kind.STALL.colour))
+        draw_boxes(ax, stalls, [STALL_COLOUR] * len(stalls), thinnest=_HAIRLINE / 2)
+        keys.append(swatch("stall", STALL_COLOUR))
     ax.set(ylim=(0, 1.02), yticks=[0, 0.5, 1])
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    rate = EngFormatter("B/s", usetex=False, useMathText=False)(scene.plan.target.default_bandwidth)
-    headline(ax, f"Default bandwidth in use, of {rate}", keys)
+    headline(ax, bandwidth_heading(scene), keys)

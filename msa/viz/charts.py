@@ -1,0 +1,202 @@
+"""Pictures of reports: a sweep's curves, and ranked bars for a peak, a diff and layout copies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import cycle
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from heap.drawing.canvas import (
+    LITERAL,
+    SMALL,
+    figure_of,
+    headline,
+    level,
+    panels,
+    plain,
+    remark,
+    swatch,
+)
+from heap.drawing.palette import BLUE, GREY, ORANGE, SERIES, SLATE, VERMILLION, tint
+from heap.drawing.scales import in_bytes, in_seconds
+from heap.units import format_bytes
+from msa.model.display import counted, format_seconds
+from msa.model.errors import InputError
+from msa.reports.differences import Diff, StepChange
+from msa.reports.peaks import Peak
+from msa.reports.sweeps import Curve, Sweep
+from msa.viz.scene import TIME_LABEL
+from msa.viz.traffic import format_rate
+
+_MOST_BARS = 12
+_MAIN = tint(BLUE, 0.1)
+
+
+class Bar(NamedTuple):
+    name: str
+    parts: Sequence[tuple[float, str]]
+    """The length and colour of each stretch, from zero outwards."""
+    note: str
+
+
+def draw_sweep(sweep: Sweep, ax: Axes | None) -> Figure:
+    """Time against size or, if only one size was tried, a bar for each setting."""
+    if len({point.alternate_bytes for point in sweep.points}) == 1:
+        return _draw_settings(sweep, ax)
+    [ax] = panels(ax, [3.8], error=InputError)
+    keys: list[Artist] = []
+    for curve, colour, marker in zip(sweep.curves, cycle(SERIES), cycle("osD^v")):
+        keys += _draw_curve(ax, curve, _setting(sweep, curve), colour, marker)
+    keys.append(Line2D([], [], color=SLATE, linestyle=":", label="lower bound"))
+    keys.append(Line2D([], [], color=SLATE, label="smallest within 1% of the best", **_RING))
+    if len(baselines := {point.baseline_seconds for point in sweep.points}) == 1:
+        keys.append(level(ax, baselines.pop(), "nothing on chip", colour=SLATE))
+
+    sizes = sorted({point.alternate_bytes for point in sweep.points})
+    smallest = sizes[0] or sizes[1]
+    if sizes[-1] >= 8 * smallest and sizes[-1] > 3 * sizes[len(sizes) // 2]:
+        ax.set_xscale("symlog", base=2, linthresh=smallest, linscale=0.5)
+        ax.set_xticks(sizes[:: 1 + len(sizes) // 12])
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda size, _: format_bytes(size)))
+        ax.xaxis.set_minor_locator(NullLocator())
+    else:
+        in_bytes(ax.xaxis)
+    ax.margins(x=0.04, y=0.1)
+    ax.grid(axis="y", color=GREY, alpha=0.35)
+    ax.set_xlabel("alternate memory", fontsize=SMALL)
+    ax.set_ylabel(TIME_LABEL, fontsize=SMALL)
+    in_seconds(ax.yaxis)
+    headline(ax, f"What more room buys {plain(sweep.program, 40)}", keys)
+    return figure_of(ax)
+
+
+_RING: dict[str, Any] = {"marker": "o", "markersize": 12, "fillstyle": "none", "linestyle": ""}
+
+
+def _draw_curve(ax: Axes, curve: Curve, label: str, colour: str, marker: str) -> list[Line2D]:
+    times = {
+        each.alternate_bytes: each.seconds for each in curve.points if each.seconds is not None
+    }
+    bounds = [each.lower_bound_seconds for each in curve.points if each.alternate_bytes in times]
+    sizes, seconds = list(times), list(times.values())
+    ax.fill_between(sizes, bounds, seconds, color=colour, alpha=0.1, linewidth=0)
+    ax.plot(sizes, bounds, ":", color=colour)
+    if curve.sufficient_bytes is not None:
+        ax.plot(curve.sufficient_bytes, times[curve.sufficient_bytes], color=colour, **_RING)
+    if failed := [each.alternate_bytes for each in curve.points if each.seconds is None]:
+        label += f" (no fit up to {format_bytes(max(failed))})"
+    return ax.plot(sizes, seconds, color=colour, marker=marker, markersize=5, label=label)
+
+
+def _setting(sweep: Sweep, curve: Curve) -> str:
+    if len({each.default_bandwidth for each in sweep.curves}) == 1:
+        return curve.strategy
+    return f"{curve.strategy} at {format_rate(curve.default_bandwidth)}"
+
+
+def _draw_settings(sweep: Sweep, ax: Axes | None) -> Figure:
+    bars = []
+    for curve in sweep.curves:
+        [point] = curve.points
+        name, bound = _setting(sweep, curve), point.lower_bound_seconds
+        if point.seconds is None:
+            bars.append(Bar(name, [], "no fit"))
+        else:
+            parts = [(bound, _MAIN), (point.seconds - bound, ORANGE)]
+            bars.append(Bar(name, parts, format_seconds(point.seconds)))
+    title = f"{plain(sweep.program, 40)} with {format_bytes(point.alternate_bytes)} on chip"
+    return _draw_bars(ax, title, bars, {"lower bound": _MAIN, "above it": ORANGE}, in_seconds)
+
+
+def draw_peak(peak: Peak, ax: Axes | None) -> Figure:
+    def bar(name: str, buffers: int, size: int, padding: int) -> Bar:
+        note = f"{format_bytes(size)} in {counted(buffers, 'buffer')}"
+        return Bar(name, [(size - padding, _MAIN), (padding, VERMILLION)], note)
+
+    first, rest = peak.groups[:_MOST_BARS], peak.groups[_MOST_BARS:]
+    bars = [bar(_short(group, peak.by), *figures) for group, *figures in first]
+    if rest:
+        totals = (sum(column) for column in zip(*(each[1:] for each in rest), strict=True))
+        bars.append(bar(f"{len(rest):,} more", *totals))
+    if holes := peak.fragmentation_bytes:
+        bars.append(Bar("fragmentation", [(holes, GREY)], format_bytes(holes)))
+    title = f"{peak.space.capitalize()} memory at its peak: {format_bytes(peak.reserved_bytes)}"
+    if peak.next_bytes is not None:
+        title += f" (the next is {format_bytes(peak.next_bytes)})"
+    return _draw_bars(ax, title, bars, {"data": _MAIN, "padding": VERMILLION}, in_bytes)
+
+
+def _short(group: str, by: str) -> str:
+    """A source file without its folders, but for the last."""
+    return "/".join(PurePosixPath(group).parts[-2:]) if by == "source" else group
+
+
+def draw_diff(diff: Diff, ax: Axes | None) -> Figure:
+    """The steps that gained most and lost most. With the others' sums, they add up to the change."""
+    gained = [each for each in diff.steps if each.change_seconds < 0]
+    lost = [each for each in reversed(diff.steps) if each.change_seconds > 0]
+    bars = [*_changes(gained, "faster", _MAIN), *_changes(lost, "slower", ORANGE)]
+    title = f"From {format_seconds(diff.before_seconds)} to {format_seconds(diff.after_seconds)}"
+    title += f", with {counted(len(diff.values), 'value')} moved"
+    return _draw_bars(ax, title, bars, {"faster": _MAIN, "slower": ORANGE}, in_seconds)
+
+
+def _changes(steps: Sequence[StepChange], word: str, colour: str) -> list[Bar]:
+    shown = 2 * _MOST_BARS // 3
+    rows = [(each.step, each.change_seconds, colour) for each in steps[:shown]]
+    if rest := steps[shown:]:
+        total = sum(each.change_seconds for each in rest)
+        rows.append((f"{len(rest):,} more, {word}", total, tint(colour, 0.5)))
+    return [Bar(name, [(time, shade)], format_seconds(abs(time))) for name, time, shade in rows]
+
+
+def _draw_bars(
+    ax: Axes | None,
+    title: str,
+    bars: Sequence[Bar],
+    legend: dict[str, str],
+    scale: Callable[[Axis], None],
+) -> Figure:
+    """Bars from the top down, each with its name to the left and its note at its end."""
+    [ax] = panels(ax, [0.5 + 0.26 * max(len(bars), 3)], error=InputError)
+    ends = [0.0]
+    for row, bar in enumerate(bars):
+        end = 0.0
+        for length, colour in bar.parts:
+            ax.barh(row, length, 0.72, end, color=colour, linewidth=0)
+            end += length
+        shift, side = ((-4, 0), "right") if end < 0 else ((4, 0), "left")
+        style = {"ha": side, "va": "center", "size": SMALL, "color": SLATE, **LITERAL}
+        ax.annotate(bar.note, (end, row), shift, textcoords="offset points", **style)
+        ends.append(end)
+    ax.set_yticks(range(len(bars)), [plain(bar.name, 56) for bar in bars], **LITERAL)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.axvline(0, color=SLATE, linewidth=0.8)
+    margin = 0.16 * (max(ends) - min(ends)) or 1
+    ax.set_xlim(min(ends) and min(ends) - margin, max(ends) + margin)
+    ax.set_ylim(max(len(bars), 1) - 0.4, -0.6)
+    scale(ax.xaxis)
+    if not bars:
+        remark(ax, "nothing to show")
+        ax.set_xticks([])
+    elif scale is in_seconds:
+        ax.set_xlabel(TIME_LABEL, fontsize=SMALL)
+    used = {colour for bar in bars for length, colour in bar.parts if length}
+    headline(ax, title, [swatch(*entry) for entry in legend.items() if entry[1] in used])
+    return figure_of(ax)
+
+
+CHARTS: dict[type, Callable[[Any, Axes | None], Figure]] = {
+    Sweep: draw_sweep,
+    Peak: draw_peak,
+    Diff: draw_diff,
+}

@@ -1,0 +1,97 @@
+"""The report: one HTML file that holds its own scripts and asks the network for nothing."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from heap.files import write_atomically
+from msa.model.display import Record, Table, as_html, counted, printable
+from msa.model.errors import InputError
+from msa.model.parts import ALTERNATE, DEFAULT
+from msa.reports.peaks import peak
+from msa.reports.summary import summarize
+from msa.viz.interactive import figure_json
+from msa.viz.scene import Scene
+
+_MOST_ROWS = 2000
+
+
+class Page:
+    """What `report` returns. It shows in a notebook, and `save` writes it to a file."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._plotly = _plotly()
+        self._scene, self._figure = scene, figure_json(scene)
+
+    @property
+    def figure(self) -> Any:
+        """The picture alone, as a `plotly.graph_objects.Figure`."""
+        return self._plotly.graph_objects.Figure(self._figure)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        write_atomically(path, self._html(), error=InputError)
+
+    def records(self) -> list[Record]:
+        """One row for each prefetch and eviction, the longest stall first and then the largest."""
+        plan, timing = self._scene.plan, self._scene.timing
+        rows: list[Record] = [
+            {
+                "value": copy.value,
+                "kind": "cross-program prefetch" if copy.cross_program else copy.kind,
+                "size": time.bytes,
+                "start": copy.start,
+                "done": copy.done,
+                "waited_for_by": plan.program.steps[copy.done].name,
+                "executions": time.executions,
+                "stall_seconds": time.stall_seconds * time.executions,
+            }
+            for copy, time in zip(plan.copies, timing.copies, strict=True)
+        ]
+        return sorted(rows, key=lambda row: (-row["stall_seconds"], -row["size"]))
+
+    def __repr__(self) -> str:
+        return f"<Page: {printable(self._scene.title)}>"
+
+    def _repr_html_(self) -> str:
+        """In a frame, the page needs no notebook extension and cannot restyle the notebook."""
+        frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:980px;border:0"'
+        return f'<iframe {frame} srcdoc="{escape(self._html())}"></iframe>'
+
+    def _html(self) -> str:
+        template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+        figure = json.dumps(self._figure, separators=(",", ":"), allow_nan=False)
+        return Template(template).substitute(
+            title=escape(printable(self._scene.title)),
+            subtitle=escape(self._scene.subtitle),
+            sections="".join(
+                f"<section><h2>{heading}</h2>{body}</section>" for heading, body in self._sections()
+            ),
+            figure=figure.replace("<", r"\u003c"),  # so that no name can end the script
+            plotly=self._plotly.offline.get_plotlyjs(),
+        )
+
+    def _sections(self) -> Iterator[tuple[str, str]]:
+        plan = self._scene.plan
+        yield "Summary", summarize(plan)._repr_html_()
+        for memory in (DEFAULT, ALTERNATE):
+            yield f"The peak of {memory} memory", peak(plan, space=memory)._repr_html_()
+        copies = Table(self.records(), limit=_MOST_ROWS)
+        yield (
+            "Prefetches and evictions",
+            as_html([counted(len(plan.copies), "copy", "copies"), copies]),
+        )
+
+
+def _plotly() -> Any:
+    try:
+        import plotly.graph_objects
+        import plotly.offline
+    except ImportError as error:
+        raise ImportError('the interactive report needs plotly: pip install ".[plotly]"') from error
+    return plotly
