@@ -55,12 +55,13 @@ def draw_boxes(
 
 
 class Boxes(PolyCollection):
-    """A large box has a border that parts it from its neighbours; a thin one is kept visible."""
+    """A large rectangle has a border to part it from its neighbours. A thin one is widened."""
 
     def __init__(
         self, extents: Floats, colours: Sequence[str], outline: Outline, thinnest: float
     ) -> None:
-        self.extents, self.colours, self.thinnest = extents, colours, thinnest
+        self.extents, self.colours = extents, colours
+        self.outline, self.thinnest = outline, thinnest
         distinct, which = np.unique(colours, return_inverse=True)
         fills = to_rgba_array(distinct.tolist())[which]
         super().__init__(extents[:, outline], facecolors=fills, snap=False)  # type: ignore[arg-type]
@@ -74,7 +75,7 @@ class Boxes(PolyCollection):
         assert isinstance(self.axes, Axes)
         low, high = self.on_screen()
         thickness = (high - low).min(axis=1) * 72 / self.axes.figure.dpi
-        bordered = thickness >= _THINNEST_WITH_BORDER
+        bordered = (thickness >= _THINNEST_WITH_BORDER) & (self.outline == RECTANGLE)
         borders = np.where(bordered[:, None], self.axes.get_facecolor(), self.get_facecolor())
         widths = np.where(bordered, _BORDER, np.maximum(self.thinnest - thickness, 0))
         self.set(edgecolor=borders, linewidth=widths)

@@ -121,7 +121,8 @@ def draw_peak(peak: Peak, ax: Axes | None) -> Figure:
         note = f"{format_bytes(size)} in {counted(buffers, 'buffer')}"
         return Bar(name, [(size - padding, _MAIN), (padding, VERMILLION)], note)
 
-    first, rest = peak.groups[:_MOST_BARS], peak.groups[_MOST_BARS:]
+    shown = min(_MOST_BARS, sum(200 * each.size >= peak.groups[0].size for each in peak.groups))
+    first, rest = peak.groups[:shown], peak.groups[shown:]
     bars = [bar(_short(group, peak.by), *figures) for group, *figures in first]
     if rest:
         totals = (sum(column) for column in zip(*(each[1:] for each in rest), strict=True))
@@ -130,7 +131,8 @@ def draw_peak(peak: Peak, ax: Axes | None) -> Figure:
         bars.append(Bar("fragmentation", [(holes, GREY)], format_bytes(holes)))
     title = f"{peak.space.capitalize()} memory at its peak: {format_bytes(peak.reserved_bytes)}"
     if peak.next_bytes is not None:
-        title += f" (the next is {format_bytes(peak.next_bytes)})"
+        lead = peak.reserved_bytes - peak.next_bytes
+        title += f", {format_bytes(lead)} above the next" if lead else ", level with the next"
     return _draw_bars(ax, title, bars, {"data": _MAIN, "padding": VERMILLION}, in_bytes)
 
 
@@ -140,7 +142,7 @@ def _short(group: str, by: str) -> str:
 
 
 def draw_diff(diff: Diff, ax: Axes | None) -> Figure:
-    """The steps that gained most and lost most. With the others' sums, they add up to the change."""
+    """The steps that gained most and lost most, and the sums of the others."""
     gained = [each for each in diff.steps if each.change_seconds < 0]
     lost = [each for each in reversed(diff.steps) if each.change_seconds > 0]
     bars = [*_changes(gained, "faster", _MAIN), *_changes(lost, "slower", ORANGE)]

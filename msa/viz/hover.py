@@ -23,7 +23,8 @@ def _lines(plan: Plan, allocation: Allocation) -> Iterator[str]:
     size = format_bytes(allocation.size)
     if allocation.part is not None:
         size += f" slice of {format_bytes(value.size)}"
-    yield f"{size} at {format_bytes(allocation.offset)}, steps [{allocation.start}, {allocation.end})"
+    steps = f"steps [{allocation.start}, {allocation.end})"
+    yield f"{size} at offset {format_bytes(allocation.offset)}, {steps}"
     if name in program.writer:
         writer = program.steps[program.writer[name]]
         yield str(writer.source or "")
@@ -35,6 +36,7 @@ def _reason(plan: Plan, allocation: Allocation) -> str:
     """How the value came to be here, and what else happens to it."""
     name = allocation.value
     value, copy = plan.program.values[name], plan.copy_filling(allocation)
+    deeds: list[str]
     if copy is None:
         deeds = [value.role if value.is_input else "written here"]
     elif copy.cross_program:

@@ -231,8 +231,8 @@ def _layout(scene: Scene) -> Json:
         _add_row(layout, row, scene.heading(memory), axis)
         if capacity := scene.capacity_in_view(memory):
             layout["shapes"].append(_capacity_line(row, capacity / unit))
-    axis = {"range": [0, 1.02], "tickvals": [0, 0.5, 1], "tickformat": ".0%", "fixedrange": True}
-    _add_row(layout, _BANDWIDTH, bandwidth_heading(scene), axis)
+    shares = {"range": [0, 1.02], "tickvals": [0, 0.5, 1], "tickformat": ".0%", "fixedrange": True}
+    _add_row(layout, _BANDWIDTH, bandwidth_heading(scene), shares)
     layout["yaxis4"] = {"domain": [_BANDS.bottom, _BANDS.top], "visible": False, "fixedrange": True}
     return layout
 

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from html import escape
+from importlib import import_module
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -26,13 +27,13 @@ class Page:
     """What `report` returns. It shows in a notebook, and `save` writes it to a file."""
 
     def __init__(self, scene: Scene) -> None:
-        self._plotly = _plotly()
+        self._library = _plotly("offline").get_plotlyjs()
         self._scene, self._figure = scene, figure_json(scene)
 
     @property
     def figure(self) -> Any:
         """The picture alone, as a `plotly.graph_objects.Figure`."""
-        return self._plotly.graph_objects.Figure(self._figure)
+        return _plotly("graph_objects").Figure(self._figure)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_atomically(path, self._html(), error=InputError)
@@ -73,7 +74,7 @@ class Page:
                 f"<section><h2>{heading}</h2>{body}</section>" for heading, body in self._sections()
             ),
             figure=figure.replace("<", r"\u003c"),  # so that no name can end the script
-            plotly=self._plotly.offline.get_plotlyjs(),
+            plotly=self._library,
         )
 
     def _sections(self) -> Iterator[tuple[str, str]]:
@@ -88,10 +89,8 @@ class Page:
         )
 
 
-def _plotly() -> Any:
+def _plotly(module: str) -> Any:
     try:
-        import plotly.graph_objects
-        import plotly.offline
+        return import_module(f"plotly.{module}")
     except ImportError as error:
         raise ImportError('the interactive report needs plotly: pip install ".[plotly]"') from error
-    return plotly

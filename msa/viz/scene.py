@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import Literal, NamedTuple
 
 from heap.drawing.outlines import ARRIVING, LEAVING, RECTANGLE, Outline
@@ -12,9 +13,11 @@ from heap.drawing.palette import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILLION, 
 from heap.units import format_bytes
 from msa.judge.clock import simulate
 from msa.model.display import counted, format_seconds
+from msa.model.errors import NoFitError
 from msa.model.parts import ALTERNATE, DEFAULT, Region
 from msa.model.placement import Copy, Placement
 from msa.model.plan import Allocation, Plan
+from msa.model.target import LARGEST_SIZE
 from msa.planner.offsets import allocate
 
 Memory = Literal["alternate", "default"]
@@ -99,7 +102,7 @@ class Scene:
 
     def __init__(self, plan: Plan | Placement, axis: Axis | None = None) -> None:
         self.has_own_offsets = isinstance(plan, Plan)
-        self.plan = plan if isinstance(plan, Plan) else allocate(plan)
+        self.plan = plan if isinstance(plan, Plan) else _with_offsets(plan)
         self.timing = simulate(self.plan)
         self.axis = axis or ("time" if self.timing.seconds else "step")
         steps = self.timing.steps
@@ -158,10 +161,13 @@ class Scene:
         return f"{memory.capitalize()} memory, {format_bytes(self.height(memory))}{room}"
 
     def allocations(self, memory: Memory) -> Iterator[Box]:
-        for each in self.plan.allocations:
-            if each.space == memory and each.size:
-                span = self._edge(each.start), self._edge(each.end)
-                yield Box(*span, each.offset, each.offset + each.size, self._kind(each), each)
+        """A value that is overwritten in place is drawn up to the step that does it."""
+        held = [each for each in self.plan.allocations if each.space == memory and each.size]
+        held.sort(key=lambda each: (each.offset, each.size, each.start))
+        for each, heir in zip_longest(held, held[1:]):
+            end = heir.start if heir and _takes_over(heir, each) else each.end
+            span = self._edge(each.start), self._edge(end)
+            yield Box(*span, each.offset, each.offset + each.size, self._kind(each), each)
 
     def copies(self, memory: Memory) -> Iterator[Box]:
         """Each copy, over its destination or its source, whichever lies in this memory."""
@@ -205,6 +211,23 @@ class Scene:
         ]
         latest = max(held, key=lambda each: each.start, default=None)
         return [each for each in held if each is latest or (each.part and not copy.part)]
+
+
+def _with_offsets(placement: Placement) -> Plan:
+    """What does not fit is still worth seeing: it then rises above the capacity's line."""
+    try:
+        return allocate(placement)
+    except NoFitError:
+        boundless = replace(placement.target, alternate_bytes=LARGEST_SIZE)
+        return replace(allocate(replace(placement, target=boundless)), target=placement.target)
+
+
+def _takes_over(heir: Allocation, old: Allocation) -> bool:
+    return (
+        old.buffer is not None
+        and (heir.buffer, heir.offset, heir.size) == (old.buffer, old.offset, old.size)
+        and old.start < heir.start < old.end <= heir.end
+    )
 
 
 def _is_marked(region: Region | None) -> bool:

@@ -80,6 +80,7 @@ def _layout(view: str, memory: Memory | None) -> Sequence[tuple[float, Panel]]:
 
 def _masthead(figure: Figure, scene: Scene) -> None:
     """The title's blank second line keeps room for the subtitle."""
+    figure.align_ylabels()
     title = figure.suptitle(
         f"{plain(scene.title, 80)}\n", x=0.006, ha="left", size=LARGE, weight="bold", **LITERAL
     )
