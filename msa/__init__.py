@@ -1,5 +1,6 @@
 """Plan, verify, time and draw a program's use of an accelerator's two memories."""
 
+from msa.hlo.buffer_assignment import read_buffer_assignment
 from msa.hlo.compiled import as_compiled
 from msa.hlo.emit import to_hlo
 from msa.hlo.reading import from_jax, parse_hlo, read_hlo
@@ -56,6 +57,7 @@ __all__ = [
     "peak",
     "plot",
     "profile",
+    "read_buffer_assignment",
     "read_hlo",
     "replay",
     "report",

@@ -20,7 +20,7 @@ class CopySpeller:
     each part, and a `ConcatBitcast` once the last has arrived."""
 
     def __init__(self, copies: Sequence[Copy], names: Names) -> None:
-        self._copies, self._names = copies, names
+        self._copies, self.names = copies, names
         self._starts: dict[int, Instruction] = {}
         self._parts: dict[str, set[tuple[int, int]]] = defaultdict(set)
         self._arrived: dict[tuple[Writer, str], dict[tuple[int, int], Instruction]] = {}
@@ -67,9 +67,9 @@ class CopySpeller:
             )
         shape, bounds = cut[0].in_space(ALTERNATE_SPACE), cut[1]
         operand = writer.view(source, whole)
-        parameter = operand.derive(self._names.fresh("whole"), whole, "parameter")
+        parameter = operand.derive(self.names.fresh("whole"), whole, "parameter")
         parameter.literal = "0"
-        root = operand.derive(self._names.fresh("slice"), shape, "slice", parameter, slice=bounds)
+        root = operand.derive(self.names.fresh("slice"), shape, "slice", parameter, slice=bounds)
         result = Shape.tuple_of(Shape.tuple_of(whole), shape, _SLICE_CONTEXT)
         start = writer.add("async-start", result, [operand], stem="slice-start")
         body = Computation("async_computation", [parameter, root], root, [parameter])

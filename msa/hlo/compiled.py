@@ -74,7 +74,7 @@ def _on_chip(origin: Origin, slot: Slot) -> Iterator[Definition]:
         if role == "yield" and computation in instruction.callees.get("condition", ()):
             holders += zip(computation.parameters, computation.parameters, strict=True)
     elif instruction.opcode in ("get-tuple-element", "tuple"):
-        holders = []
+        holders = [(instruction, instruction)]
     else:
         holders = list(zip(instruction.operands, assignment.operands_of(instruction), strict=True))
         if role == "instruction":

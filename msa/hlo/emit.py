@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, takewhile
+from itertools import chain, groupby, takewhile
 
 from msa.hlo.async_copies import CopySpeller
+from msa.hlo.choices import Choices
 from msa.hlo.dataflow import Definition
 from msa.hlo.fused_spaces import mark_fused
 from msa.hlo.ir import Computation, Instruction, Names
-from msa.hlo.lowering import Origin
 from msa.hlo.opcodes import FORWARDING
+from msa.hlo.overlays import write_overlays
 from msa.hlo.printer import print_module
-from msa.hlo.sharing import without_xla_sharing
 from msa.hlo.writer import Contents, Version, Writer, contents_of, placed, versions_in
 from msa.model.errors import InputError, UnsafePlanError
-from msa.model.parts import ALTERNATE
-from msa.model.placement import Copy, Placement, copy_events
+from msa.model.placement import Placement
 from msa.model.plan import Plan
 from msa.model.shape import Index, Shape
 
@@ -33,9 +30,10 @@ def to_hlo(plan: Plan | Placement) -> str:
     """
     if not isinstance(plan, Plan | Placement):
         raise InputError(f"to_hlo takes a Plan or a Placement, not {type(plan).__name__}")
-    emitter = _Emitter(plan.placement)
-    module = emitter.origin.module
-    entry = _Block(emitter, module.entry, None, []).write()
+    choices = Choices(plan)
+    module = choices.origin.module
+    speller = CopySpeller(plan.copies, module.instruction_names())
+    entry = _Block(choices, speller, module.entry).write()
     computations = list(_callees_first(entry, set()))
     # Only new computations can be renamed: the others are shared with the program.
     kept = set(module.computations)
@@ -46,78 +44,36 @@ def to_hlo(plan: Plan | Placement) -> str:
     return print_module(replace(module, computations=computations, entry=entry))
 
 
-class _Emitter:
-    """What the blocks of one module share."""
-
-    def __init__(self, placement: Placement) -> None:
-        self.placement, self.program = placement, placement.program
-        self.origin = Origin.of(self.program)
-        self.names = self.origin.module.instruction_names()
-        held = self.origin.flow.value_of.values()
-        self.definitions = {value.name: value for result in held for _, value in result.walk()}
-        self.exits = {region.exit for region in self.program.regions}
-        self.copies = list(map(self._ahead_of_plumbing, placement.copies))
-        self.events = copy_events(self.copies)
-        self.speller = CopySpeller(self.copies, self.names)
-        self.arrivals: dict[str, list[int]] = {}
-        for copy in sorted(self.copies, key=lambda copy: copy.done):
-            if copy.kind == "prefetch":
-                self.arrivals.setdefault(copy.value, []).append(copy.done)
-        for alias in self.program.aliases:
-            sites = self.program.sites(alias)
-            if len({self.on_chip(step, self.definitions[name]) for step, name in sites}) > 1:
-                raise UnsafePlanError(f"the {alias} is in both memories")
-
-    def on_chip(self, step: int, value: Definition) -> bool:
-        is_pinned = self.program.values[value.name].space == ALTERNATE
-        return is_pinned or (step, value.name) in self.placement.alternate
-
-    def is_next_read_from_chip(self, step: int, value: Definition) -> bool:
-        """Whether the next reader will use what is on chip now, and not a later prefetch."""
-        readers, arrivals = self.program.readers[value.name], self.arrivals.get(value.name, [])
-        if (position := bisect_left(readers, step)) == len(readers):
-            return False
-        reader = readers[position]
-        is_refetched = bisect_right(arrivals, step) < bisect_right(arrivals, reader)
-        return self.on_chip(reader, value) and not is_refetched
-
-    def _ahead_of_plumbing(self, copy: Copy) -> Copy:
-        """Finish a copy before the bitcasts and tuples that lead to its reader, to feed them."""
-        steps, block_of = self.program.steps, self.program.block_of
-        start, done = copy.start, copy.done
-        is_in_one_block = 0 <= start <= done < len(steps) and block_of[start] is block_of[done]
-        if not is_in_one_block or {start, done} & self.exits or copy.value not in self.definitions:
-            raise UnsafePlanError(
-                f"the {copy.kind} of {copy.value} cannot run from step {start} to step {done}"
-            )
-        while done - 1 > start and steps[done - 1].opcode in _PLUMBING:
-            done -= 1
-        return replace(copy, done=done)
-
-
 class _Block:
     """Rewrites one computation. `arguments` are what its caller passes to its parameters."""
 
     def __init__(
         self,
-        emitter: _Emitter,
+        choices: Choices,
+        speller: CopySpeller,
         computation: Computation,
-        caller: Instruction | None,
-        arguments: Sequence[Contents],
+        caller: Instruction | None = None,
+        arguments: Sequence[Contents] = (),
     ) -> None:
-        self.emitter, self.computation, self.caller = emitter, computation, caller
-        self.flow, self.order = emitter.origin.flow, emitter.origin.order
+        self.choices, self.speller = choices, speller
+        self.computation, self.caller = computation, caller
+        self.flow, self.order = choices.origin.flow, choices.origin.order
         self.arguments = dict(zip(computation.parameters, arguments, strict=False))
-        self.writer = Writer(emitter.names, computation.root)
+        self.writer = Writer(speller.names, computation.root)
         self.rewritten: dict[Instruction, Instruction] = {}
         self.returned: Contents = None
 
     def write(self) -> Computation:
         computation = self.computation
-        for instruction in computation.instructions:
-            self._run_copies(self.order.first_step_of(instruction))
-            self._rewrite(instruction)
         end = self.order.end_of[computation]
+        for is_plumbing, group in groupby(computation.instructions, self._is_plumbing):
+            run = list(group)
+            for instruction in run:
+                self._run_copies(self.order.first_step_of(instruction))
+                if is_plumbing:
+                    # It takes no time, so it can follow the copies that its reader waits for.
+                    self._run_copies(self.order.step_of[run[-1]] + 1, only_if_ready=True)
+                self._rewrite(instruction)
         self._run_copies(end)
         self.returned = self._returned(end)
         root = self._supply(computation.root, self.returned)
@@ -126,17 +82,28 @@ class _Block:
             computation, instructions=self.writer.instructions, root=root, parameters=parameters
         )
 
-    def _run_copies(self, step: int) -> None:
-        emitter = self.emitter
-        for number, is_done in emitter.events.get(step, ()):
-            copy = emitter.copies[number]
-            value = emitter.definitions[copy.value]
+    def _is_plumbing(self, instruction: Instruction) -> bool:
+        reads = self.choices.program.steps[self.order.step_of[instruction]].reads
+        read = (self.choices.definitions[each.value] for each in reads)
+        return instruction.opcode in _PLUMBING and not any(value.is_array for value in read)
+
+    def _run_copies(self, step: int, only_if_ready: bool = False) -> None:
+        """Write the starts and dones that precede `step`. A start is ready if it has an operand."""
+        choices = self.choices
+        events = choices.events[self.computation]
+        while events and events[0][0] <= step:
+            number, is_done = events[0][1]
+            copy = choices.copies[number]
+            value = choices.definitions[copy.value]
             if is_done:
-                emitter.speller.finish(number, value, self.writer)
+                self.speller.finish(number, value, self.writer)
             else:
                 self._bring_forward(value)
                 source = self._version(step, value, on_chip=copy.kind == "eviction")
-                emitter.speller.start(number, source, self.writer)
+                if only_if_ready and not self.writer.has_view(source, value.shape):
+                    return
+                self.speller.start(number, source, self.writer)
+            choices.take_event(self.computation)
 
     def _bring_forward(self, value: Definition) -> None:
         """A copy may start before the parameter or constant that names its source."""
@@ -158,8 +125,7 @@ class _Block:
         step, writer = self.order.step_of[old], self.writer
         new = replace(old, attributes=dict(old.attributes), callees=dict(old.callees))
         new.predecessors = tuple(self.rewritten[p] for p in old.predecessors if p in self.rewritten)
-        if config := old.attributes.get("backend_config"):
-            new.attributes["backend_config"] = without_xla_sharing(config)
+        write_overlays(new, self.choices.overlays(old))
         if old in self.arguments:
             contents = self.arguments[old]
         elif old.opcode == "get-tuple-element":
@@ -188,7 +154,7 @@ class _Block:
 
         def version(_: Index, value: Definition) -> Version:
             if value not in known:
-                known[value] = Version(value, self.emitter.on_chip(step, value))
+                known[value] = Version(value, self.choices.on_chip(step, value))
             return known[value]
 
         return contents_of(self.flow.value_of[old], version)
@@ -210,8 +176,7 @@ class _Block:
         return current
 
     def _rewrite_region(self, old: Instruction, new: Instruction) -> Contents:
-        enter = self.order.enter_of[old]
-        passed = [self._passed_in(enter, self.flow.value_of[each]) for each in old.operands]
+        passed = [self._passed_in(old, self.flow.value_of[each]) for each in old.operands]
         new.operands = list(map(self._supply, old.operands, passed))
         if old.opcode == "while":
             given = dict(versions_in(passed[0]))
@@ -222,7 +187,7 @@ class _Block:
         else:
             arguments = [passed] if old.opcode == "call" else [[each] for each in passed[1:]]
         blocks = {
-            callee: _Block(self.emitter, callee, old, own)
+            callee: _Block(self.choices, self.speller, callee, old, own)
             for callee, own in zip(old.control_flow, arguments, strict=True)
         }
         written = {callee: block.write() for callee, block in blocks.items()}
@@ -237,13 +202,15 @@ class _Block:
             self.flow.value_of[old], lambda at, value: results.get(value, returned[at])
         )
 
-    def _passed_in(self, enter: int, operand: Definition) -> Contents:
-        """A value that is passed twice, as XLA's plans do, brings its default version as well."""
-        places = Counter(value for _, value in operand.arrays())
-        last = {value: index for index, value in operand.arrays() if places[value] > 1}
+    def _passed_in(self, caller: Instruction, operand: Definition) -> Contents:
+        """XLA passes a value twice to have it in both memories, so the last may be the default."""
+        enter, last = self.order.enter_of[caller], {v: index for index, v in operand.arrays()}
+        spares = {last[value] for index, value in operand.arrays() if index != last[value]}
+        inside = range(enter + 1, self.order.step_of[caller])
 
         def version(index: Index, value: Definition) -> Version:
-            spare = self.writer.latest.get((value, False)) if last.get(value) == index else None
+            is_spare = index in spares and self.choices.is_needed_in_default(inside, value)
+            spare = self.writer.latest.get((value, False)) if is_spare else None
             return spare or self._read(enter, value)
 
         return contents_of(operand, version)
@@ -251,12 +218,12 @@ class _Block:
     def _returned(self, end: int) -> Contents:
         """What a block hands back goes in the memory that it came in."""
         root, caller = self.flow.value_of[self.computation.root], self.caller
-        on_chip = {index: self.emitter.on_chip(end, value) for index, value in root.arrays()}
+        on_chip = {index: self.choices.on_chip(end, value) for index, value in root.arrays()}
         if caller and caller.opcode != "while":
             enter = self.order.enter_of[caller]
             for index, result in self.flow.value_of[caller].arrays():
                 if result.instruction is not caller:
-                    on_chip[index] = self.emitter.on_chip(enter, result)
+                    on_chip[index] = self.choices.on_chip(enter, result)
         elif caller and self.computation is caller.callee("body"):
             (state,) = self.arguments.values()
             on_chip = {index: version.on_chip for index, version in versions_in(state)}
@@ -266,18 +233,18 @@ class _Block:
         return self.writer.supply(self.rewritten[old], old.shape, wanted)
 
     def _read(self, step: int, value: Definition) -> Version:
-        return self._version(step, value, self.emitter.on_chip(step, value))
+        return self._version(step, value, self.choices.on_chip(step, value))
 
     def _passed_on(self, step: int, value: Definition) -> Version:
         """The version for a step that reads nothing: the next reader's, or one that is live now."""
-        on_chip = self.emitter.is_next_read_from_chip(step, value)
+        on_chip = self.choices.is_next_read_from_chip(step, value)
         return self.writer.latest.get((value, on_chip)) or self.writer.latest[value, not on_chip]
 
     def _version(self, step: int, value: Definition, on_chip: bool) -> Version:
         if version := self.writer.latest.get((value, on_chip)):
             return version
         where = f"{value.name} in {'alternate' if on_chip else 'default'} memory"
-        name = self.emitter.program.steps[step].name
+        name = self.choices.program.steps[step].name
         if self.caller and self.order.step_of[value.instruction] < self.order.enter_of[self.caller]:
             raise InputError(
                 f"HLO cannot spell this plan: step {name} needs {where}, but {self.caller.name} "

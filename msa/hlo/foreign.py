@@ -25,9 +25,11 @@ _OTHER_TEXTS = {
     r"[\"']HloModule": "a Python string's repr, with its quotes and escapes",
 }
 
-_DUMPED_MODULE = re.compile(
-    r"(module_\d+\..*?)\.(?:sm_[\d.]+\w?_|gfx\w+?_)?(?:[a-z]+_)?(after|before)_optimizations\.txt(\.gz)?"
-)
+# A Markdown fence, or the raw string that holds a module in XLA's C++ tests.
+_OPENING_QUOTE = re.compile(r'\s*(?:```\w*|R"\()')
+_CLOSING_QUOTES = ("```", ')"', ')";')
+
+_DUMPED_MODULE = re.compile(r"(module_\d+)\..*(after|before)_optimizations\.txt(?:\.gz)?")
 _LISTED = 20
 
 
@@ -40,13 +42,20 @@ def refuse_binary(name: str, data: bytes) -> None:
         raise InputError(f"{name} looks like a binary HLO proto, not HLO text. {_ADVICE}")
 
 
-def refuse_other_text(source: Source) -> None:
+def hlo_source(name: str, text: str) -> Source:
+    """The text without the marks that saving or pasting left on it, if it is not something else."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    opening = _OPENING_QUOTE.match(text)
+    if opening and (closing := next(filter(text.rstrip().endswith, _CLOSING_QUOTES), "")):
+        text = "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix(closing)
+    source = Source(name, text)
     scanner = Scanner(source)
     if scanner.at_end():
         raise InputError(f"{source.name} is empty. {_ADVICE}")
     for pattern, what in _OTHER_TEXTS.items():
         if scanner.peek(re.compile(pattern)):
             raise InputError(f"{source.name} is {what}, not HLO text. {_ADVICE}")
+    return source
 
 
 def module_in_dump(folder: Path) -> Path:

@@ -15,7 +15,8 @@ from msa.hlo.flatten import Flattened, Slot
 from msa.hlo.ir import ALTERNATE_SPACE, Instruction, Module
 from msa.hlo.metadata import ProvenanceTable
 from msa.hlo.opcodes import FORWARDING
-from msa.hlo.sharing import Pair, Sharing, shared_by_xla
+from msa.hlo.overlays import read_overlays
+from msa.hlo.sharing import Pair, Sharing
 from msa.hlo.slicing import finest_cut
 from msa.hlo.strip import Assignment
 from msa.hlo.ties import Ties
@@ -70,6 +71,7 @@ class _Lowering:
         self.replicas = module.count("replica_count")
         self.partitions = module.count("num_partitions")
         self.done_of = self._pair_starts_with_dones()
+        self.last_mentions = self._last_mentions()
 
     def program(self) -> Program:
         return Program(
@@ -92,6 +94,20 @@ class _Lowering:
                 if _is_start(start) and computation is self.order.computation_of(start):
                     done_of[start] = done
         return done_of
+
+    def _last_mentions(self) -> dict[Instruction, list[Definition]]:
+        """Arrays that a step passes on to no reader. XLA keeps them until then, so we do too."""
+        mentions = {}
+        for computation in self.module.control_flow():
+            needed = set(self._held_by([computation.root]))
+            for instruction in reversed(computation.instructions):
+                if instruction.opcode not in FORWARDING or instruction.control_flow:
+                    needed.update(self._held_by(instruction.operands))
+                elif instruction.opcode != "parameter":
+                    held = self._held_by([instruction])
+                    mentions[instruction] = [v for v in held if v.is_array and v not in needed]
+                    needed.update(held)
+        return mentions
 
     def _region(self, caller: Instruction) -> Region:
         kinds: dict[str, Literal["loop", "branch"]] = {"while": "loop", "conditional": "branch"}
@@ -126,7 +142,8 @@ class _Lowering:
         file, line, op_name = self.provenance.of(instruction)
         work = self.work.of(instruction)
         if instruction.opcode in FORWARDING or instruction.opcode.endswith(("-done", "-update")):
-            reads = _touching(self._looked_at(instruction))
+            mentioned = self.last_mentions.get(instruction, ())
+            reads = _touching([*self._looked_at(instruction), *mentioned])
             writes = _touching(self.flow.defined_by[instruction])
         else:
             reads, writes = self._accesses(instruction)
@@ -209,7 +226,7 @@ class _Lowering:
         """For each result, the names of the values whose place it may take."""
         result = self.flow.value_of[instruction]
         operands = [self.flow.value_of[operand] for operand in instruction.operands]
-        allowed = dict.fromkeys([*self.sharing.may(instruction), *shared_by_xla(instruction)])
+        allowed = dict.fromkeys([*self.sharing.may(instruction), *read_overlays(instruction)])
         slots: dict[Definition, list[int]] = defaultdict(list)
         for number, operand in enumerate(operands):
             for _, value in operand.walk():

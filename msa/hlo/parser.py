@@ -19,7 +19,8 @@ ONE_CALLEE = frozenset(
 SEVERAL_CALLEES = frozenset(["branch_computations", "called_computations"])
 
 # A brace after `]` opens a layout only if a digit, `:` or `}` follows. Otherwise it opens a body.
-_ARRAY_SHAPE = r"[a-z]\w*+[ ]*+\[[^\]]*+\](?:[ ]*+\{(?=\s*+[0-9:}])[^{}]*+\})?+"
+_ARRAY = r"[a-z]\w*+[ ]*+\[[^\]]*+\](?:[ ]*+\{(?=\s*+[0-9:}])[^{}]*+\})?+"
+_ARRAY_SHAPE = rf"{_ARRAY}|b\({_ARRAY}\)"
 
 _HEADER = re.compile(r"HloModule\b")
 _MODULE_NAME = re.compile(r"[^\s,]+")
@@ -72,7 +73,7 @@ class _Parser(Scanner):
             name, attributes = found[0], self.plain_attributes()
         tables = self.match(_FRAME_TABLES)
         if not tables and self.sees("FileNames"):
-            raise self.expected("four whole stack-frame tables. Is the file truncated?")
+            raise self.source.error(self.offset, "expected four whole tables. Are they truncated?")
         entry = None
         if self.peek(_ASSIGNMENT):
             entry = self.body("main", closer="")
@@ -81,7 +82,7 @@ class _Parser(Scanner):
             is_entry = self.match(_ENTRY)
             computation = self.computation()
             if is_entry and entry:
-                raise self.source.error(start, f"expected one ENTRY, and '{entry.name}' is one")
+                raise self.error(start, f"expected one ENTRY, and '{entry.name}' is one")
             entry = computation if is_entry else entry
         computations = list(self.computations.values())
         if not entry and "entry_computation_layout" in attributes:
@@ -101,9 +102,11 @@ class _Parser(Scanner):
 
     def computation(self) -> Computation:
         start = self.offset
+        if self.peek(_HEADER):
+            raise self.source.error(start, "expected one module, but a second begins here")
         name = self.name("a computation, such as 'ENTRY main { ... }'")
         if name in self.computations:
-            raise self.source.error(start, f"computation '{name}' is defined twice")
+            raise self.error(start, f"computation '{name}' is defined twice")
         if self.sees("("):  # The signature repeats what the instructions say.
             self.brackets()
             self.expect("->")
@@ -143,10 +146,10 @@ class _Parser(Scanner):
         else:
             name = self.name("an instruction or '}'" if body.instructions else "an instruction")
             self.expect("=", f"'=' after '{name}'")
-            shape = None if self.peek(_OPCODE) else self.shape()
+            shape = None if self.peek(_OPCODE) and not self.peek(_SHAPE) else self.shape()
             opcode = self.opcode()
         if name in body.named:
-            raise self.source.error(start, f"'{name}' is defined twice in this computation")
+            raise self.error(start, f"'{name}' is defined twice in this computation")
         instruction = self.operation(body, name, shape, opcode, start, has_attributes=True)
         body.named[name] = instruction
         return instruction
@@ -211,9 +214,7 @@ class _Parser(Scanner):
         name = self.name("an instruction's name")
         if name in body.named:
             return body.named[name]
-        if self.at_end():
-            raise self.expected("the rest of the instruction")
-        raise self.source.error(start, f"expected an earlier instruction, but '{name}' is not one")
+        raise self.error(start, f"expected an earlier instruction, but '{name}' is not one")
 
     def element(self, body: _Body, whole: Instruction, index: int, start: int) -> Instruction:
         if (whole, index) not in body.elements:
@@ -246,7 +247,7 @@ class _Parser(Scanner):
         if found := self.match(_KEY):
             return found[1]
         if self.take(","):
-            raise self.source.error(self.offset, "expected an attribute, as key=value")
+            raise self.expected("an attribute, as key=value")
         return ""
 
     def braced_list(self) -> Iterator[None]:
@@ -265,14 +266,12 @@ class _Parser(Scanner):
             self.nesting -= 1
         elif (name := self.name("a computation's name")) in self.computations:
             callee = self.computations[name]
-        elif self.at_end():
-            raise self.expected("the rest of the computation")
         else:
             message = f"expected an earlier computation, but '{name}' is not one"
-            raise self.source.error(start, message)
+            raise self.error(start, message)
         caller.call_depth = max(caller.call_depth, self.call_depths[callee] + 1)
         if caller.call_depth > MAX_NESTING:
-            raise self.source.error(start, f"calls nest deeper than the limit of {MAX_NESTING}")
+            raise self.error(start, f"calls nest deeper than the limit of {MAX_NESTING}")
         return callee
 
     def descend(self) -> None:
@@ -292,7 +291,7 @@ class _Parser(Scanner):
         try:
             return Shape.parse(text)
         except ShapeSyntaxError as error:
-            raise self.source.error(start + error.offset, f"expected {error.expected}") from None
+            raise self.error(start + error.offset, f"expected {error.expected}") from None
 
 
 _UNKNOWN = Shape.tuple_of()

@@ -42,7 +42,7 @@ class _Rewriter:
     def __init__(self, computation: Computation, names: Names) -> None:
         self.computation, self.names = computation, names
         self.instructions: list[Instruction] = []
-        self.replaced: list[Instruction] = []
+        self.replacements: dict[Instruction, Instruction] = {}
 
     def rewrite(self, uses: dict[_Use, set[Index]]) -> None:
         computation = self.computation
@@ -54,7 +54,9 @@ class _Rewriter:
         if indices := uses.get(_Use(None)):
             computation.root = self._copied(computation.root, indices)
         used = {each for user in self.instructions for each in (*user.operands, *user.predecessors)}
-        unused = set(self.replaced) - used
+        unused = self.replacements.keys() - used - {computation.root}
+        for old in unused:
+            self.replacements[old].name = old.name
         computation.instructions = [each for each in self.instructions if each not in unused]
 
     def _copied(self, holder: Instruction, indices: Iterable[Index]) -> Instruction:
@@ -72,9 +74,10 @@ class _Rewriter:
                 opcode = "get-tuple-element"
                 element = self._add(holder.derive(opcode, shape, opcode, holder, index=str(number)))
             elements.append(self._copied(element, inner[number]) if number in inner else element)
+        rebuilt = self._add(holder.derive("tuple", holder.shape, "tuple", *elements))
         if holder.opcode == "tuple":
-            self.replaced.append(holder)
-        return self._add(holder.derive("tuple", holder.shape, "tuple", *elements))
+            self.replacements[holder] = rebuilt
+        return rebuilt
 
     def _add(self, instruction: Instruction) -> Instruction:
         instruction.name = self.names.fresh(instruction.name)

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from heap import files
 from msa.hlo.check import check_module
-from msa.hlo.foreign import module_in_dump, refuse_binary, refuse_other_text
+from msa.hlo.foreign import hlo_source, module_in_dump, refuse_binary
 from msa.hlo.ir import Module
 from msa.hlo.lowering import Origin, lower
 from msa.hlo.metadata import estimated_cycles
 from msa.hlo.parser import parse_module
 from msa.hlo.private_copies import insert_private_copies
 from msa.hlo.schedule import schedule
-from msa.hlo.source import Source
 from msa.hlo.strip import Assignment, strip
 from msa.hlo.unshare import unshare
 from msa.model.errors import InputError
@@ -48,9 +47,7 @@ def parse_hlo(text: str, *, name: str = "<hlo>", clock_hz: float | None = None) 
     """As `read_hlo`, from text. Errors call the text `name`."""
     if not isinstance(text, str):
         raise InputError(f"parse_hlo takes HLO text, not {type(text).__name__}")
-    source = Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
-    refuse_other_text(source)
-    module = parse_module(source)
+    module = parse_module(hlo_source(name, text))
     check_module(module)
     program = _program(module)
     return program if clock_hz is None else _timed_by_cycles(program, clock_hz)

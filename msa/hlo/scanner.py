@@ -104,9 +104,13 @@ class Scanner:
         return text[start:end]
 
     def expected(self, what: str) -> InputError:
-        if self.at_end():
-            what += ", but the text ends here. Is the file truncated?"
-        return self.source.error(self.offset, f"expected {what}")
+        return self.error(self.offset, f"expected {what}")
+
+    def error(self, offset: int, message: str) -> InputError:
+        rest = self.text[offset:].strip()
+        if "\n" not in rest and not rest.endswith(" }") and rest != "}":
+            message += ". Is the file truncated?"
+        return self.source.error(offset, message)
 
     def _end_of(self, pattern: re.Pattern[str], offset: int) -> int:
         found = pattern.match(self.text, offset)
@@ -136,7 +140,4 @@ class Scanner:
     def _unclosed(self, offset: int) -> InputError:
         opener = self.text[offset]
         closer = {**_CLOSERS, '"': '"', "/": "*/"}[opener]
-        message = f"expected '{closer}' to close this"
-        if not self.text.rstrip().endswith("\n}"):
-            message += ". Is the file truncated?"
-        return self.source.error(offset, message)
+        return self.error(offset, f"expected '{closer}' to close this")

@@ -8,7 +8,6 @@ from msa.hlo.opcodes import ELEMENTWISE
 from msa.model.shape import Index, Shape
 
 _ALIAS = re.compile(r"\{([\d, ]*)\}\s*:\s*\(\s*(\d{1,9})\s*,\s*\{([\d, ]*)\}")
-_SHARED_BY_XLA = re.compile(r'"aliasing_operands":\{"lists":\[(\{.*?\})\]\}')
 
 
 class Pair(NamedTuple):
@@ -122,31 +121,6 @@ class Sharing:
                 number for number, parameter in enumerate(body.parameters) if parameter not in mixed
             ]
         return self._elementwise[body]
-
-
-def shared_by_xla(instruction: Instruction) -> list[Pair]:
-    """The pairs that XLA's own assignment overlaid, which its backend has therefore made safe.
-
-    Each list in `aliasing_operands` counts the operands and then the results.
-    """
-    found = _SHARED_BY_XLA.search(instruction.attributes.get("backend_config", ""))
-    if not found:
-        return []
-    operands, results = instruction.operands, instruction.shape.leaves
-    pairs: list[Pair] = []
-    for listed in found[1].split("},"):
-        numbers = [int(number) for number in re.findall(r"\d{1,9}", listed)]
-        pairs += (
-            Pair(results[result - len(operands)][0], operand)
-            for operand in numbers
-            for result in numbers
-            if operand < len(operands) <= result < len(operands) + len(results)
-        )
-    return pairs
-
-
-def without_xla_sharing(backend_config: str) -> str:
-    return _SHARED_BY_XLA.sub('"aliasing_operands":{"lists":[]}', backend_config)
 
 
 def _declared(instruction: Instruction) -> list[Pair]:

@@ -59,7 +59,7 @@ class Writer:
         """Each value's newest version in default memory, and on chip."""
         self._names, self._site = names, site
         self._homes: dict[Version, tuple[Instruction, Index]] = {}
-        self._views: dict[tuple[Version, Shape], Instruction] = {}
+        self._views: dict[tuple[Contents, Shape], Instruction] = {}
 
     def append(self, instruction: Instruction, contents: Contents) -> Instruction:
         self.instructions.append(instruction)
@@ -68,7 +68,7 @@ class Writer:
             if version not in self._homes:
                 self._homes[version] = instruction, index
                 self.latest[version.value, version.on_chip] = version
-        if isinstance(contents, Version):
+        if isinstance(contents, Version) or instruction.opcode == "tuple":
             self._views.setdefault((contents, instruction.shape), instruction)
         return instruction
 
@@ -94,11 +94,16 @@ class Writer:
         if isinstance(wanted, Version):
             return self.view(wanted, shape)
         assert wanted is not None
+        if rebuilt := self._views.get((wanted, placed(shape, wanted))):
+            return rebuilt
         elements = [
             self._supply_element(holder, number, shape.elements[number], element)
             for number, element in enumerate(wanted)
         ]
         return self.add("tuple", placed(shape, wanted), elements, wanted)
+
+    def has_view(self, version: Version, shape: Shape) -> bool:
+        return (version, placed(shape, version)) in self._views
 
     def view(self, version: Version, shape: Shape) -> Instruction:
         """An instruction whose result is this version, seen as `shape`."""

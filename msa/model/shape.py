@@ -52,6 +52,8 @@ class Shape:
     """The dimensions whose size is only an upper bound."""
     rare_items: tuple[str, ...] = ()
     """The layout's other items, such as `L(1024)`, as they were written."""
+    is_buffer: bool = False
+    """Written `b(f32[8])`: an array that custom calls update in place."""
 
     def __post_init__(self) -> None:
         if not self.minor_to_major:
@@ -171,7 +173,8 @@ class Shape:
         layout = ",".join(map(str, self.minor_to_major))
         if items := self._layout_items():
             layout += f":{items}"
-        return f"{self.element_type}[{dimensions}]" + (f"{{{layout}}}" if layout else "")
+        array = f"{self.element_type}[{dimensions}]" + (f"{{{layout}}}" if layout else "")
+        return f"b({array})" if self.is_buffer else array
 
     def _layout_items(self) -> str:
         items = list(self.rare_items)
@@ -238,6 +241,10 @@ def _shape(text: str, offset: int, depth: int) -> tuple[Shape, int]:
             return _array(array[0]), _skip_space(text, array.end())
         except ShapeSyntaxError as error:
             raise ShapeSyntaxError(text, offset + error.offset, error.expected) from None
+    if text.startswith("b(", offset) and depth < MAX_TUPLE_DEPTH:
+        held, end = _shape(text, offset + 1, depth + 1)
+        if len(held.elements) == 1 and not held.elements[0].is_tuple:
+            return replace(held.elements[0], is_buffer=True), end
     if not text.startswith("(", offset):
         raise ShapeSyntaxError(text, offset, "a shape such as f32[8,128]")
     if depth == MAX_TUPLE_DEPTH:
