@@ -14,6 +14,9 @@ from collections.abc import Iterator, Sequence
 from msa.planner.draft import Draft
 from msa.planner.pickers import NO_CHOICE, Picker
 
+LOOK_AHEAD = 64
+"""The most uses that one decision covers."""
+
 
 def best_fit(draft: Draft, picker: Picker) -> None:
     """Add to a draft every stay that has room and pays."""
@@ -36,22 +39,32 @@ def _by_boundedness(draft: Draft) -> list[range]:
 
 
 def _place_from(draft: Draft, picker: Picker, first: int, touches: range) -> int:
-    """Add the longest stay from `first` that has room and pays. Return the last touch settled."""
+    """Put on chip as many touches from `first` on as pays, and return the last one settled."""
+    position = draft.instance.columns["position"]
+    may_keep = (
+        first > touches.start
+        and draft.stays.stay_of[first - 1] >= 0
+        and picker.may_hold(position[first - 1], position[first])
+    )
     for last in _ends(draft, picker, first, touches):
+        if may_keep and _take(draft, first - 1, last, NO_CHOICE):
+            return last
         if any(_take(draft, first, last, start) for start in _starts(draft, picker, first)):
             return last
     return first
 
 
 def _ends(draft: Draft, picker: Picker, first: int, touches: range) -> Iterator[int]:
-    """Where a stay could end, furthest first, thinned out for a buffer with very many uses."""
+    """Where a stay could end, furthest first, with fewer of the far ones."""
     position, kernel = draft.instance.columns["position"], draft.stays.touches
     ends: list[int] = []
     last = first
-    while last < touches.stop and kernel.widen(first, last) and kernel.low == first:
+    while last < touches.stop and len(ends) < LOOK_AHEAD:
+        if not kernel.widen(first, last) or kernel.low != first:
+            break
         if ends and not picker.may_hold(position[ends[-1]], position[last]):
             break
-        if not draft.stays.has_bytes_for(max([first, *ends[-1:]]), kernel.high):
+        if not draft.stays.has_bytes_for(ends[-1] if ends else first, kernel.high):
             break
         ends.append(kernel.high)
         last = kernel.high + 1

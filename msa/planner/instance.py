@@ -34,7 +34,7 @@ class Instance:
 
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
-        self.buffers = find_buffers(program, target)
+        self.buffers = find_buffers(program, target.alternate_bytes)
         self.touches = [touch for buffer in self.buffers for touch in buffer.touches]
         self.capacity = self.aligned(target.alternate_bytes)
         self.limits = [

@@ -1,12 +1,14 @@
-"""The least that the program requires on chip: where every strategy starts."""
+"""The least that the program requires on chip, which is where every strategy starts."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from msa.model.errors import NoFitError
+from msa.model.parts import DEFAULT
 from msa.planner.draft import Draft, placement_of
 from msa.planner.instance import Instance
+from msa.planner.kernels.touches import Touches
 from msa.planner.offsets import allocate
 from msa.planner.repacking import with_offsets
 from msa.planner.stay import Stay, Transfer
@@ -14,10 +16,17 @@ from msa.planner.stay import Stay, Transfer
 
 def required_stays(instance: Instance) -> list[Stay]:
     """The shortest stays that meet every requirement, with copies that overlap nothing."""
-    stays = [_shortest(instance, first, last) for first, last in _required_runs(instance)]
-    if not stays:
+    runs = _required_runs(instance)
+    if not runs:
         return []
-    packed = with_offsets(Draft(instance, stays, has_offsets=False), effort=2)
+    lasts = {last for _, last in runs}
+    lender = instance.columns["lender"]
+    stays = [
+        Stay(first, last, 0, False, lender[first] in lasts, _transfers(instance, first, last))
+        for first, last in runs
+    ]
+    fit = all(instance.columns["highest_offset"][first] >= 0 for first, _ in runs)
+    packed = with_offsets(Draft(instance, stays, has_offsets=False), effort=2) if fit else []
     if len(packed) < len(stays):
         allocate(placement_of(instance, stays))  # which says where it is too full, by name
         raise NoFitError("found no offsets for what the program requires in alternate memory")
@@ -25,64 +34,60 @@ def required_stays(instance: Instance) -> list[Stay]:
 
 
 def _required_runs(instance: Instance) -> list[tuple[int, int]]:
-    required = np.flatnonzero(instance.columns["required"] > 0).tolist()
-    touches = Draft(instance, ()).stays.touches if required else None
+    columns, touches = instance.columns, Touches(instance)
     runs: list[tuple[int, int]] = []
-    for touch in required:
-        assert touches is not None
-        first = (
-            touch - 1
-            if runs and runs[-1][1] == touch - 1 and _overwrites(instance, touch)
-            else touch
-        )
+    for required in np.flatnonzero(columns["required"] > 0).tolist():
+        if runs and required <= runs[-1][1]:
+            continue
+        first = last = required
         while True:
-            if not touches.widen(first, touch):
-                raise NoFitError(_describe_clash(instance, touch, touches.low, touches.high))
-            first, touch = touches.low, touches.high
-            if not runs or runs[-1][1] < first:
+            if not touches.widen(first, last):
+                raise NoFitError(_describe_clash(instance, required, touches.low, touches.high))
+            first, last = touches.low, touches.high
+            if runs and _must_join(instance, runs[-1][1], first):
+                earlier = runs.pop()
+                first, last = min(first, earlier[0]), max(last, earlier[1])
+            elif instance.target.max_prefetches == 0 and columns["fetch_from"][first] >= 0:
+                if first == columns["first"][first]:
+                    raise NoFitError(
+                        f"{instance.touches[first].read} is needed in alternate memory, "
+                        "but the target allows no prefetch"
+                    )
+                first -= 1
+            elif instance.target.max_evictions == 0 and columns["unsaved_write"][last] >= first:
+                last += 1
+            else:
                 break
-            earlier = runs.pop()
-            first, touch = min(first, earlier[0]), max(touch, earlier[1])
-        runs.append((first, touch))
+        runs.append((first, last))
     return runs
 
 
-def _overwrites(instance: Instance, touch: int) -> bool:
-    """Whether a touch can take the place of the one before it, in the same step."""
+def _must_join(instance: Instance, last: int, first: int) -> bool:
+    """Whether two runs overlap, or meet in a step where the second can overwrite the first."""
     columns = instance.columns
-    return bool(
-        columns["first"][touch] < touch and columns["slot"][touch - 1] == columns["slot"][touch]
-    )
+    is_same_buffer = columns["first"][last] == columns["first"][first]
+    return bool(is_same_buffer and columns["slot"][last] >= columns["slot"][first])
 
 
-def _describe_clash(instance: Instance, touch: int, first: int, last: int) -> str:
+def _describe_clash(instance: Instance, required: int, first: int, last: int) -> str:
     steps = instance.program.steps
-    inside = instance.touches[touch]
-    outside = next(
-        each for each in instance.touches[first : last + 1] if each.required == "default"
-    )
+    inside = instance.touches[required]
+    outside = next(each for each in instance.touches[first : last + 1] if each.required == DEFAULT)
     return (
         f"{'/'.join(inside.values)} must be in alternate memory at {steps[inside.step].name} and "
-        f"{'/'.join(outside.values)} in default memory at {steps[outside.step].name}, "
-        "and the planner cannot move it between the two"
+        f"{'/'.join(outside.values)} in default memory at {steps[outside.step].name}, and no copy "
+        "can move it in between: it is held in place, or the target's copy limit is 0"
     )
 
 
-def _shortest(instance: Instance, first: int, last: int) -> Stay:
+def _transfers(instance: Instance, first: int, last: int) -> list[Transfer]:
     columns = instance.columns
     size = int(columns["copy_bytes"][first])
     transfers = []
     if columns["fetch_from"][first] >= 0:
-        deadline = int(columns["position"][first])
-        transfers.append(Transfer(False, deadline, deadline, 0, size))
+        position = int(columns["position"][first])
+        transfers.append(Transfer(False, position, position, 0, size))
     if columns["unsaved_write"][last] >= first:
         position = int(columns["evict_from"][last])
         transfers.append(Transfer(True, position, position, 0, size))
-    for transfer in transfers:
-        if instance.limits[transfer.is_eviction] == 0:
-            touch = instance.touches[first]
-            raise NoFitError(
-                f"{'/'.join(touch.values)} is required in alternate memory, but the target "
-                f"allows no {'eviction' if transfer.is_eviction else 'prefetch'}"
-            )
-    return Stay(first, last, 0, False, False, transfers)
+    return transfers

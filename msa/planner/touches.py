@@ -19,7 +19,6 @@ from dataclasses import dataclass, field
 
 from msa.model.parts import ALTERNATE, DEFAULT, Access, Region, Space
 from msa.model.program import Program
-from msa.model.target import Target
 
 
 @dataclass(slots=True)
@@ -49,16 +48,16 @@ class Buffer:
         return any(touch.required == ALTERNATE for touch in self.touches)
 
 
-def find_buffers(program: Program, target: Target) -> list[Buffer]:
+def find_buffers(program: Program, capacity: int) -> list[Buffer]:
     """The buffers that could usefully be on chip, and those that have to be."""
     buffers = {}
     for leader, touches in _touches_by_group(program).items():
         members = program.alias_group[leader]
         buffer = Buffer(max(program.values[name].size for name in members), touches)
-        _hold_for_asynchronous_steps(program, buffer)
-        _pin(program, members, buffer, target)
-        _add_region_boundaries(program, buffer)
-        fits = 0 < buffer.size <= target.alternate_bytes
+        _glue(program, members, buffer)
+        _find_regions(program, buffer)
+        _touch_boundaries(buffer)
+        fits = 0 < buffer.size <= capacity
         if buffer.is_required or (fits and any(touch.bytes for touch in buffer.touches)):
             buffers[leader] = buffer
     return _chain_overwrites(program, buffers)
@@ -70,7 +69,8 @@ def _touches_by_group(program: Program) -> dict[str, list[Touch]]:
         for alias in program.aliases
         if alias.kind in ("in-place", "carry")
     }
-    found: dict[str, list[Touch]] = {}
+    pinned = (name for name, value in program.values.items() if value.space == ALTERNATE)
+    found: dict[str, list[Touch]] = {program.alias_group[name][0]: [] for name in pinned}
     for at, access, is_write in _accesses(program):
         value = program.values[access.value]
         touches = found.setdefault(program.alias_group[value.name][0], [])
@@ -98,55 +98,34 @@ def _accesses(program: Program) -> Iterator[tuple[int, Access, bool]]:
         yield from ((at, write, True) for write in step.writes if write.value not in excluded)
 
 
-def _hold_for_asynchronous_steps(program: Program, buffer: Buffer) -> None:
-    for touch in list(buffer.touches):
+def _glue(program: Program, members: tuple[str, ...], buffer: Buffer) -> None:
+    """Find where the buffer may not move: under an asynchronous step, or while it is pinned."""
+    for touch in buffer.touches:
         if (done := program.steps[touch.step].done) is not None:
             buffer.glued.append((touch.step, done))
-            _ensure_touch(buffer, done)
-
-
-def _pin(program: Program, members: tuple[str, ...], buffer: Buffer, target: Target) -> None:
-    """Glue the touches between which a value may not leave the chip, or has no way to."""
-    required = {name for t in buffer.touches if t.required == ALTERNATE for name in t.values}
     for name in members:
-        value = program.values[name]
-        immovable = 0 in (target.max_prefetches, target.max_evictions) and not value.is_input
-        if value.space == ALTERNATE or (immovable and name in required):
+        if program.values[name].space == ALTERNATE:
             start, end = program.live_range(name)
-            if value.space != ALTERNATE:
-                start, end = _without_copies(name, buffer, (start, end), target)
-            if value.space == ALTERNATE and value.is_input:
-                buffer.touches.insert(0, Touch(0, written=name, required=ALTERNATE))
-                _ensure_touch(buffer, end - 1)
             buffer.glued.append((start, end - 1))
+            if program.values[name].is_input:
+                buffer.touches.insert(0, Touch(0, written=name, required=ALTERNATE))
 
 
-def _without_copies(
-    name: str, buffer: Buffer, life: tuple[int, int], target: Target
-) -> tuple[int, int]:
-    """The steps for which a value that is required on chip must stay, if a copy is ruled out."""
-    required = [t.step for t in buffer.touches if t.required == ALTERNATE and name in t.values]
-    if target.max_prefetches == 0:
-        return life[0], life[1] if target.max_evictions == 0 else required[-1] + 1
-    return life if required[0] == life[0] else (required[0], required[0] + 1)
-
-
-def _add_region_boundaries(program: Program, buffer: Buffer) -> None:
+def _find_regions(program: Program, buffer: Buffer) -> None:
     for touch in buffer.touches if program.regions else ():
-        region = program.region_at.get(touch.step)
-        inner = program.block_of[touch.step - 1].region if touch.step else None
-        if region is None and inner is not None and inner.exit == touch.step:
-            region = inner
-        if region is not None:
-            buffer.regions.add(region)
-    for region in buffer.regions:
-        _ensure_touch(buffer, region.enter)
-        _ensure_touch(buffer, region.exit)
+        ending = program.block_of[touch.step - 1].region
+        if touch.step in program.region_at:
+            buffer.regions.add(program.region_at[touch.step])
+        elif ending is not None and ending.exit == touch.step:
+            buffer.regions.add(ending)
 
 
-def _ensure_touch(buffer: Buffer, step: int) -> None:
-    if all(touch.step != step for touch in buffer.touches):
-        buffer.touches.append(Touch(step))
+def _touch_boundaries(buffer: Buffer) -> None:
+    """Add touches that do nothing, so that every glued range and region has one at each end."""
+    ends = {step for span in buffer.glued for step in span}
+    ends.update(step for region in buffer.regions for step in (region.enter, region.exit))
+    if ends:
+        buffer.touches += map(Touch, ends - {touch.step for touch in buffer.touches})
         buffer.touches.sort(key=lambda touch: touch.step)
 
 
