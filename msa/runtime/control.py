@@ -128,7 +128,9 @@ class Branch(Control):
         if len(self.blocks) == 1:
             return 0
         selector = binding.load(self.reads[0])
-        if selector.size != 1 or selector.item() not in range(len(self.blocks)):
+        # Not a boolean: XLA's true is the first arm, and Python's is the second.
+        is_index = selector.size == 1 and selector.dtype.kind in "iu"
+        if not is_index or not 0 <= selector.item() < len(self.blocks):
             raise InputError(
                 f"{self.name} needs an index from 0 to {len(self.blocks) - 1}, but on device "
                 f"{binding.device.id} {self.reads[0].value} is {selector}"

@@ -70,7 +70,8 @@ class _Lowering:
         while at < steps.stop:
             thunks += self.copies_before(at)
             step = self.step(at)
-            if step.reads or step.writes or step.waits_for or step.kernel or step.seconds:
+            touches = step.reads or step.writes or step.waits_for
+            if touches or step.is_asynchronous or step.kernel or step.seconds:
                 thunks.append(step)
             if region := self.program.region_at.get(at):
                 thunks.append(self.region(region))

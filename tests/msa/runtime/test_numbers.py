@@ -250,14 +250,15 @@ def test_the_kernels_of_send_and_recv_are_the_other_end():
     assert msa.replay(plan, inputs={"x": 41}, kernels=kernels).outputs == ({"in{0}": 42},)
 
 
-def test_a_branch_index_out_of_range():
+@pytest.mark.parametrize("index", [2, -1, True])
+def test_a_branch_needs_an_index_in_range(index):
     b = msa.ProgramBuilder()
     arms = [lambda: b.step("a", size=8), lambda: b.step("b", size=8)]
     plan = msa.assign(
         b.build(outputs=b.branch("if", b.parameter("i", size=8), branches=arms)), TARGET
     )
-    with pytest.raises(msa.InputError, match="from 0 to 1, but on device 0 i is 2"):
-        msa.replay(plan, inputs={"i": 2})
+    with pytest.raises(msa.InputError, match=f"from 0 to 1, but on device 0 i is {index}"):
+        msa.replay(plan, inputs={"i": index})
 
 
 def test_a_cross_program_prefetch_moves_bytes_only_when_its_parameter_is_new(by_hand):
