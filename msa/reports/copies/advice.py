@@ -1,0 +1,178 @@
+"""What to change in the JAX code. The first pattern that fits a copy gives its advice."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from heap.units import format_bytes
+from msa.model.display import counted
+from msa.model.program import Program
+from msa.reports.copies.finding import Finding
+from msa.reports.copies.layouts import (
+    MOVE,
+    RETILING,
+    SAME_LAYOUT,
+    how_to_pad_less,
+    in_memory_order,
+    padding,
+)
+from msa.reports.copies.neighbours import Stage
+from msa.reports.copies.operations import ALONG_AN_AXIS, MATRIX, UPDATES, operations
+
+NEAR = 5
+"""The distance up to which a stage counts as a copy's neighbour."""
+WASTEFUL = 1 / 8
+"""The share of a buffer from which its padding is worth a mention."""
+
+Advice = tuple[str, str]
+"""A pattern's name, and its remedy."""
+
+
+class Adviser:
+    def __init__(self, program: Program, findings: Iterable[Finding]) -> None:
+        self._program, self._outputs = program, set(program.outputs)
+        self._alike_updates: dict[object, list[str]] = defaultdict(list)
+        for finding in findings:
+            if key := self._update_key(finding):
+                self._alike_updates[key].append(finding.name)
+
+    def advise(self, finding: Finding, *, harmless: bool) -> Advice:
+        if harmless:
+            return "harmless", "It changes no layout and costs little. Leave it."
+        if finding.kind == MOVE:
+            return "move", self._move(finding)
+        if finding.kind == SAME_LAYOUT:
+            return self._forced(finding)
+        pattern, remedy = next(self._mismatch_patterns(finding))
+        return pattern, " ".join([_effect(finding), remedy, *_padding_remedy(finding)])
+
+    def _mismatch_patterns(self, finding: Finding) -> Iterator[Advice]:
+        """All that fit, the most specific first."""
+        here = _at(finding.source)
+        stages = sorted((*finding.upstream, *finding.downstream), key=lambda each: each.distance)
+        adjacent = [stage for stage in stages if stage.distance == 1]
+        if len(alike := self._alike_updates.get(self._update_key(finding), ())) > 1:
+            other = next(name for name in alike if name != finding.name)
+            yield "updates", (
+                f"It is one of {counted(len(alike), 'copy', 'copies')} that prepare like updates"
+                f"{here}, as is {other}. Merge these updates: keep their buffers as one array, "
+                "and have one operation produce the update in the order that it is stored in."
+            )
+        if finding.opcode == "reshape" or finding.op_name.endswith("/reshape"):
+            yield "reshape", (
+                f"The reshape{here} splits or merges dimensions that are not stored side by side, "
+                "or that a tile covers. Keep them apart, as einsum can, or reshape only the "
+                "leading dimensions, before any transpose."
+            )
+        if argument := self._argument(finding):
+            yield "argument", (
+                f"The argument {argument} arrives in one layout and is used in another, on every "
+                "call. Store it transposed, or let the compiler choose: give jit "
+                "in_shardings=Format(Layout.AUTO), and device_put it in that format once."
+            )
+        for stage in adjacent:
+            if stage.operation in ALONG_AN_AXIS:
+                yield "axis", (
+                    f"The {stage.operation}{_at(stage.source)} needs its own place for the axis "
+                    "that it works along. Produce its operand with that axis last, and use its "
+                    "result in that order."
+                )
+        yield from _products(finding, adjacent)
+        if self._outputs.intersection(finding.writes):
+            yield "result", (
+                f"The result{here} is computed in one layout and returned in another. Return it "
+                "untransposed, or give jit out_shardings=Format(Layout.AUTO)."
+            )
+        yield from _products(finding, (stage for stage in stages if stage.distance <= NEAR))
+        yield "transpose", (
+            f"The code before and after it{here} wants different layouts. Keep one order of axes "
+            "throughout, a loop's carry included, or transpose once where the array is smallest."
+        )
+
+    def _forced(self, finding: Finding) -> Advice:
+        program = self._program
+        is_overwritten = any(len(program.alias_group[name]) > 1 for name in finding.writes)
+        is_wanted_whole = is_overwritten or self._outputs.intersection(finding.writes)
+        argument = self._argument(finding)
+        if argument and is_wanted_whole and finding.reads[0] not in program.donated:
+            return "donation", (
+                f"The argument {argument} belongs to the caller, so it is copied before it is "
+                "updated or returned. Donate it, with jit's donate_argnums."
+            )
+        return "aliasing", (
+            f"Two users need this value{_at(finding.source)} in buffers of their own, as when it "
+            "is read after an update in place, swapped in a loop's carry or returned twice. "
+            "Finish with the old value before the update, and carry or return each array once."
+        )
+
+    def _move(self, finding: Finding) -> str:
+        ends = (finding.source_space, finding.target_space)
+        source, target = (f"{end} memory" if isinstance(end, str) else f"S({end})" for end in ends)
+        if finding.is_step:
+            return (
+                f"It moves data from {source} to {target}{_at(finding.source)} and changes no "
+                "layout. Drop the device_put, or keep the array where it is used."
+            )
+        return (
+            f"The move from {source} to {target} is waited for before it has finished. That is "
+            "the memory plan's doing: compare the plan that `msa assign` makes."
+        )
+
+    def _argument(self, finding: Finding) -> str | None:
+        """The JAX name of the parameter that a copy reads, if it reads one."""
+        values = self._program.values
+        if len(finding.reads) == 1 and values[finding.reads[0]].role == "parameter":
+            return finding.upstream[0].op_name or finding.reads[0]
+        return None
+
+    def _update_key(self, finding: Finding) -> object:
+        """What is equal in copies that feed like updates in one block. None if it feeds none."""
+        program = self._program
+        if finding.kind in (MOVE, SAME_LAYOUT) or finding.after is None:
+            return None
+        for name in finding.writes:
+            for step in (program.steps[at] for at in program.readers[name]):
+                is_update = not UPDATES.isdisjoint(operations(step))
+                if is_update and any(each.value == name and each.bytes for each in step.reads):
+                    return program.block_of[finding.step], finding.after.dimensions
+        return None
+
+
+def _products(finding: Finding, stages: Iterable[Stage]) -> Iterator[Advice]:
+    for stage in stages:
+        side = "result" if stage in finding.upstream else "operand"
+        # A TPU spells every product as a convolution, but the op name remembers.
+        is_einsum = stage.operation != "convolution" or "dot_general" in stage.op_name
+        if stage.operation in MATRIX and is_einsum:
+            yield "einsum", (
+                f"Fold this transpose into the einsum{_at(stage.source)}: write the subscripts of "
+                f"its {side} in the order that the other side has, with batch dimensions first."
+            )
+        elif stage.operation in MATRIX:
+            yield "convolution", (
+                f"The convolution{_at(stage.source)} wants its {side} with the channels last. "
+                "Keep images in that order (NHWC) throughout, and say so in dimension_numbers."
+            )
+
+
+def _effect(finding: Finding) -> str:
+    if finding.before is None or finding.after is None:
+        return "It reorders its operand."
+    before, after = in_memory_order(finding.before), in_memory_order(finding.after)
+    if finding.kind == RETILING:
+        return f"It retiles {before}" + ("." if before == after else f" as {after}.")
+    return f"It reorders {before} to {after}, slowest dimension first."
+
+
+def _padding_remedy(finding: Finding) -> Sequence[str]:
+    shapes = (shape for shape in (finding.after, finding.before) if shape is not None)
+    array = max((each for shape in shapes for _, each in shape.leaves), key=padding, default=None)
+    if array is None or padding(array) < WASTEFUL * array.size or not how_to_pad_less(array):
+        return ()
+    held = f"{format_bytes(array.size)} to hold {format_bytes(array.data_size)}"
+    return [f"{array} takes {held}, since {how_to_pad_less(array)}."]
+
+
+def _at(source: object) -> str:
+    return f" at {source}" if source else ""

@@ -1,0 +1,129 @@
+"""Turn a finding into a row of the report: its cost in this plan, and the advice for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msa.model.parts import DEFAULT
+from msa.model.placement import Placement
+from msa.model.plan import Plan
+from msa.model.program import Program
+from msa.model.shape import Shape
+from msa.planner.offsets import allocate_default
+from msa.reports.copies.advice import NEAR, Adviser
+from msa.reports.copies.finding import Finding
+from msa.reports.copies.layouts import (
+    MISMATCHES,
+    fills_lanes,
+    how_to_pad_less,
+    least_padded,
+    padding,
+)
+from msa.reports.copies.neighbours import Stage
+from msa.reports.copies.results import LayoutCopy, PaddedBuffer
+from msa.reports.occupancy import occupancy, reserved
+
+HARMLESS_SHARE = 0.01
+MOST_PADDED = 50
+
+
+class Pricer:
+    def __init__(
+        self,
+        plan: Plan | Placement,
+        findings: Sequence[Finding],
+        run_seconds: float,
+        measured: Mapping[str, float],
+    ) -> None:
+        self._program, self._run_seconds, self._measured = plan.program, run_seconds, measured
+        self._adviser = Adviser(plan.program, findings)
+        self._evicted = {copy.value for copy in plan.copies if copy.kind == "eviction"}
+        self._at_peak = _at_peak(plan) if findings else set()
+
+    def price(self, finding: Finding) -> LayoutCopy:
+        program = self._program
+        block = program.block_of[finding.step]
+        seconds = finding.seconds * block.executions
+        share = seconds / self._run_seconds if self._run_seconds else 0.0
+        harmless = finding.kind not in MISMATCHES and share < HARMLESS_SHARE
+        pattern, recommendation = self._adviser.advise(finding, harmless=harmless)
+        in_default = [
+            name
+            for name in finding.writes
+            if finding.target_space == DEFAULT or (finding.is_step and name in self._evicted)
+        ]
+        measured = self._measured.get(finding.name)
+        before, after = finding.before or Shape.tuple_of(), finding.after or Shape.tuple_of()
+        return LayoutCopy(
+            instruction_name=finding.name,
+            opcode=finding.opcode,
+            step=finding.step,
+            region=block.region.name if block.region else "",
+            kind=finding.kind,
+            layout_mismatch=finding.kind in MISMATCHES,
+            harmless=harmless,
+            source_shape=str(finding.before or ""),
+            target_shape=str(finding.after or ""),
+            source_space=finding.source_space,
+            target_space=finding.target_space,
+            source_file=finding.source.file if finding.source else "",
+            source_line=finding.source.line if finding.source else None,
+            op_name=finding.op_name,
+            upstream_stages=finding.upstream,
+            downstream_stages=finding.downstream,
+            sandwiched=_has_compute(finding.upstream) and _has_compute(finding.downstream),
+            bytes_read=finding.bytes_read,
+            bytes_written=finding.bytes_written,
+            bytes_accessed=finding.bytes_read + finding.bytes_written,
+            executions=int(block.executions) if block.executions % 1 == 0 else block.executions,
+            seconds=seconds,
+            total_self_time_ms=seconds * 1e3,
+            share=share,
+            measured_seconds=None if measured is None else float(measured) * block.executions,
+            materialized_bytes=sum(program.values[name].size for name in in_default),
+            live_at_peak=not self._at_peak.isdisjoint(in_default),
+            source_minor_dim_optimal=fills_lanes(before),
+            target_minor_dim_optimal=fills_lanes(after),
+            source_padding_bytes=padding(before),
+            target_padding_bytes=padding(after),
+            pattern=pattern,
+            recommendation=recommendation,
+        )
+
+
+def most_padded(program: Program) -> tuple[PaddedBuffer, ...]:
+    """Values that aliases tie together count once, and scalars, which no one can help, not at all."""
+    shapes = {
+        name: value.shape
+        for name, value in program.values.items()
+        if value.shape and value.shape.rank and value.shape.size > value.shape.data_size
+        if program.alias_group[name][0] == name
+    }
+    worst = sorted(shapes, key=lambda name: shapes[name].data_size - shapes[name].size)
+    return tuple(_padded(program, name, shapes[name]) for name in worst[:MOST_PADDED])
+
+
+def _padded(program: Program, name: str, shape: Shape) -> PaddedBuffer:
+    source = program.steps[program.writer[name]].source if name in program.writer else None
+    return PaddedBuffer(
+        value=name,
+        shape=str(shape),
+        size=shape.size,
+        padding_bytes=padding(shape),
+        least_padded_shape=str(least_padded(shape)),
+        least_padded_bytes=least_padded(shape).size,
+        source=str(source or ""),
+        recommendation=how_to_pad_less(shape),
+    )
+
+
+def _at_peak(plan: Plan | Placement) -> set[str]:
+    """The values in default memory at the first step at which it is fullest."""
+    packed = plan if isinstance(plan, Plan) else allocate_default(plan, {}, {})
+    held = occupancy(packed, DEFAULT)
+    peak = held.index(max(held))
+    return {each.value for each in reserved(packed, DEFAULT, peak, peak + 1)}
+
+
+def _has_compute(stages: Iterable[Stage]) -> bool:
+    return any(stage.is_compute and stage.distance <= NEAR for stage in stages)

@@ -1,0 +1,121 @@
+"""What would be saved if a copy were gone: plan the program again without it.
+
+The answer is an upper limit, since it assumes that the steps on both sides could share a layout,
+the less padded one, and compute as fast in it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from msa.judge.clock import simulate
+from msa.model.errors import InputError, NoFitError
+from msa.model.parts import Access, Alias, Step, Value
+from msa.model.placement import Placement
+from msa.model.program import Program
+from msa.model.validation import validate
+from msa.planner.assignment import assign
+from msa.reports.copies.finding import Finding
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int
+
+
+class WhatIf:
+    """Best fit plans the program with the copy and without, so that like is compared with like."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self._seconds = simulate(placement).seconds
+        self._with_copies = self._replanned(placement.program)
+
+    def saving(self, finding: Finding) -> Cost:
+        program = self._placement.program
+        free = _with_steps(program, {finding.step: _made_free(program.steps[finding.step])})
+        before, after = self._with_copies, self._first_planned(_without(program, finding), free)
+        # Best fit can have bad luck, but the plan in hand would gain this much as it is.
+        certain = self._seconds - simulate(replace(self._placement, program=free)).seconds
+        return Cost(
+            max(0.0, certain, before.seconds - after.seconds),
+            max(0, before.peak_bytes - after.peak_bytes),
+        )
+
+    def _first_planned(self, programs: Iterable[Program], last_resort: Program) -> Cost:
+        for program in programs:
+            with suppress(InputError, NoFitError):
+                validate(program)
+                return self._replanned(program)
+        return self._replanned(last_resort)
+
+    def _replanned(self, program: Program) -> Cost:
+        plan = assign(program, self._placement.target, strategy="best-fit")
+        return Cost(simulate(plan).seconds, plan.default_peak_bytes)
+
+
+def _without(program: Program, finding: Finding) -> Iterator[Program]:
+    """The program with a copy's operand and result as one value. Aliases may make that unsafe."""
+    if not len(finding.reads) == len(finding.writes) == 1:
+        return
+    operand, result = program.values[finding.reads[0]], program.values[finding.writes[0]]
+    if operand.space != result.space:
+        return
+    yield (merged := _merged(program, finding.step, operand, result))
+    if operand.role == "parameter" and operand.name not in program.donated:
+        for output in sorted(set(merged.alias_group[operand.name]).intersection(merged.outputs)):
+            pair = (operand.name, output)
+            donation = Alias(kind="donation", values=pair, step=len(program.steps) - 1)
+            yield replace(merged, aliases=(*merged.aliases, donation))
+
+
+def _merged(program: Program, at: int, operand: Value, result: Value) -> Program:
+    def is_fixed(value: Value) -> bool:
+        return value.is_input or len(program.alias_group[value.name]) > 1
+
+    kept = min(operand, result, key=lambda value: (not is_fixed(value), value.size))
+    one = replace(operand, size=kept.size, shape=kept.shape, slice_bytes=kept.slice_bytes)
+    values = {name: value for name, value in program.values.items() if value is not result}
+    values[one.name] = one
+
+    def renamed(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(one.name if name == result.name else name for name in names)
+
+    def resized(accesses: Iterable[Access]) -> tuple[Access, ...]:
+        found: dict[str, Access] = {}
+        for each in accesses:
+            (name,) = renamed([each.value])
+            size = values[name].size
+            touched = each.bytes * size // (program.values[each.value].size or 1)
+            touched += found[name].bytes if name in found else 0
+            alike = (old for old in renamed(each.may_overwrite) if values[old].size == size)
+            found[name] = Access(name, touched, each.space, tuple(dict.fromkeys(alike)))
+        return tuple(found.values())
+
+    def rewired(step: Step) -> Step:
+        if collective := step.collective:
+            step = replace(step, collective=replace(collective, operands=renamed(collective.operands)))
+        return replace(step, reads=resized(step.reads), writes=resized(step.writes))
+
+    users = {*program.readers[operand.name], *program.readers[result.name]}
+    users.add(program.writer.get(operand.name, at))
+    steps = [rewired(step) if i in users else step for i, step in enumerate(program.steps)]
+    others = tuple(each for each in program.steps[at].writes if each.value != result.name)
+    steps[at] = _made_free(replace(program.steps[at], reads=(), writes=others))
+    aliases = tuple(replace(each, values=renamed(each.values)) for each in program.aliases)
+    return replace(program, steps=tuple(steps), values=values, aliases=aliases, origin=None)
+
+
+def _made_free(step: Step) -> Step:
+    """The step with its buffers, but taking no time."""
+    reads = tuple(replace(each, bytes=0) for each in step.reads)
+    writes = tuple(replace(each, bytes=0) for each in step.writes)
+    return replace(step, reads=reads, writes=writes, seconds=0.0)
+
+
+def _with_steps(program: Program, changed: Mapping[int, Step]) -> Program:
+    steps = tuple(changed.get(at, step) for at, step in enumerate(program.steps))
+    return replace(program, steps=steps)
