@@ -19,6 +19,7 @@ from msa.model.target import Target
 from msa.planner.assignment import assign
 from msa.planner.bound import lower_bound
 from msa.planner.offsets import allocate, to_problem
+from msa.reports.copies import layout_copies
 from msa.reports.differences import diff
 from msa.reports.explanation import explain
 from msa.reports.peaks import peak
@@ -51,6 +52,7 @@ __all__ = [
     "diff",
     "explain",
     "from_jax",
+    "layout_copies",
     "load_plan",
     "lower_bound",
     "parse_hlo",

@@ -9,7 +9,7 @@ import typer
 
 import heap
 import msa
-from msa.cli import planning, running
+from msa.cli import copies, planning, reports, running
 from msa.cli.groups import with_groups
 from msa.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, say, say_json, warn
 
@@ -17,8 +17,13 @@ COMMANDS = (
     planning.assign,
     planning.simulate,
     planning.verify,
+    reports.explain,
+    copies.copies,
+    reports.diff,
+    reports.sweep,
     running.replay,
     running.profile,
+    copies.mcp,
 )
 
 app = typer.Typer(

@@ -1,5 +1,6 @@
 """From a FILE and the options about it to a program, a target and a plan."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -63,7 +64,7 @@ class StepTimes:
         return program.with_step_seconds(known)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subject:
     """What a FILE holds, on the target that the options name."""
 
@@ -99,9 +100,25 @@ def load(
     times = times or StepTimes()
     if machine.target is not None:
         machine.resolve()  # A mistake in it should not wait for a large file to be read.
-    found = _read(file, times.clock_hz)
+    return _subject(_read(file, times.clock_hz), machine, times, verify)
+
+
+def load_all(names: Sequence[str], machine: Machine) -> list[Subject]:
+    """As `load`. If no target is named, a module takes that of a saved plan beside it."""
+    found = [_read(name, None) for name in names]
+    beside = next((each.target for each in found if isinstance(each, msa.Plan)), None)
+    return [_subject(each, machine, StepTimes(), True, beside) for each in found]
+
+
+def _subject(
+    found: msa.Program | msa.Plan,
+    machine: Machine,
+    times: StepTimes,
+    verify: bool,
+    beside: msa.Target | None = None,
+) -> Subject:
     if isinstance(found, msa.Program):
-        return Subject(times.apply(found), machine.resolve())
+        return Subject(times.apply(found), machine.resolve(beside))
     if verify:
         msa.verify(found)
     program, target = times.apply(found.program), machine.resolve(found.target)

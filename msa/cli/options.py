@@ -21,6 +21,13 @@ File = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
+def output_option(*names: str, help: str) -> Any:
+    return typer.Option(*names, metavar="FILE", help=help, rich_help_panel="Outputs")
+
+
+Plot = Annotated[str | None, output_option(help="A picture: PNG, SVG or PDF, by the suffix.")]
+
+
 def size(text: str) -> int:
     return parse_bytes(text, error=typer.BadParameter)
 
@@ -37,6 +44,11 @@ def bandwidth(text: str) -> float:
         raise typer.BadParameter(
             f"{text!r} is not a bandwidth: write bytes per second, such as 8.2e11 or 820GB/s"
         ) from None
+
+
+def is_target_file(target: str) -> bool:
+    """Otherwise it is meant as a preset's name."""
+    return any(mark in target for mark in "./\\")
 
 
 def target_option(*names: str, metavar: str, help: str, **settings: Any) -> Any:
@@ -82,9 +94,11 @@ class Machine:
         changes: dict[str, Any] = {key: given for key, given in wanted.items() if given is not None}
         if self.target is None:
             if saved is None:
-                raise msa.InputError(f"HLO needs a --target: {', '.join(PRESETS)} or a TOML file")
+                raise msa.InputError(
+                    f"HLO needs a target (--target): {', '.join(PRESETS)} or a TOML file"
+                )
             return replace(saved, **changes)
-        if self.target not in PRESETS and any(mark in self.target for mark in "./\\"):
+        if is_target_file(self.target):
             return msa.Target.from_toml(self.target, **changes)
         return msa.Target.preset(self.target, **changes)
 

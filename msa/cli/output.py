@@ -9,10 +9,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol, TextIO
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 from msa.model.display import printable
 from msa.model.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
@@ -79,10 +82,18 @@ def progress_bar(task: str) -> Iterator[Callable[[float], None] | None]:
         yield lambda share: bar.update(row, total=1, completed=share)
 
 
-def check_outputs(*outputs: str | None, inputs: Iterable[str | None] = ()) -> None:
+def save_picture(figure: "Figure", path: str) -> None:
+    from heap.drawing.canvas import save_figure
+
+    save_figure(figure, path, error=InputError)
+
+
+def check_outputs(
+    *outputs: str | None, picture: str | None = None, inputs: Iterable[str | None] = ()
+) -> None:
     """Before any long work, refuse files that cannot be written or that are needed otherwise."""
     taken = {os.path.realpath(each): "an input" for each in inputs if each and each != "-"}
-    for name in outputs:
+    for name in (*outputs, picture):
         if name is None:
             continue
         place = os.path.realpath(name)
@@ -93,6 +104,10 @@ def check_outputs(*outputs: str | None, inputs: Iterable[str | None] = ()) -> No
         if obstacle:
             raise InputError(f"cannot write {name or repr(name)}: {obstacle}")
         taken[place] = "another output"
+    if picture is not None:
+        from heap.drawing.canvas import picture_format
+
+        picture_format(picture, error=InputError)
 
 
 def _obstacle(name: str, other_use: str | None) -> str | None:

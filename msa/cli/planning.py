@@ -1,18 +1,14 @@
 """`msa assign`, `msa simulate` and `msa verify`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import msa
 from heap.files import source_name, write_atomically
 from msa.cli.inputs import BufferAssignment, StepTimes, load, with_offsets
-from msa.cli.options import File, Json, Machine, Planner
-from msa.cli.output import EXIT_FAILED, check_outputs, say, say_json, show, warn
-
-
-def _output(help: str) -> Any:
-    return typer.Option(metavar="FILE", help=help, rich_help_panel="Outputs")
+from msa.cli.options import File, Json, Machine, Planner, Plot, output_option
+from msa.cli.output import EXIT_FAILED, check_outputs, save_picture, say, say_json, show, warn
 
 
 def assign(
@@ -24,17 +20,17 @@ def assign(
         bool, typer.Option("--keep", help="Keep the module's own assignment, and give it offsets.")
     ] = False,
     buffer_assignment: BufferAssignment = None,
-    save: Annotated[str | None, _output("The plan, as JSON.")] = None,
-    emit_hlo: Annotated[str | None, _output("The module with the plan spelled out in it.")] = None,
+    save: Annotated[str | None, output_option(help="The plan, as JSON.")] = None,
+    emit_hlo: Annotated[str | None, output_option(help="The module, with the plan in it.")] = None,
+    plot: Plot = None,
     as_json: Json = False,
 ) -> None:
     """Decide where every buffer lives and when it is copied, then verify and time that plan.
 
     A module that XLA has already assigned is planned afresh, and XLA's time is shown beside ours.
     """
-    check_outputs(
-        save, emit_hlo, inputs=[file, buffer_assignment, times.step_times, machine.target]
-    )
+    inputs = [file, buffer_assignment, times.step_times, machine.target]
+    check_outputs(save, emit_hlo, picture=plot, inputs=inputs)
     subject = load(file, machine, times)
     if emit_hlo and subject.saved:
         raise msa.InputError(f"--emit-hlo needs HLO, and {source_name(file)} is a saved plan")
@@ -48,6 +44,8 @@ def assign(
         plan.save(save)
     if emit_hlo:
         write_atomically(emit_hlo, msa.to_hlo(plan))
+    if plot:
+        save_picture(msa.plot(plan), plot)
     show(msa.summarize(plan, xla=None if xla is subject.saved else xla), as_json)
 
 

@@ -40,7 +40,9 @@ def layout_copies(
     priced.sort(key=lambda pair: (-pair[0].seconds, -pair[0].bytes_accessed))
     copies = [copy for copy, _ in priced]
 
-    removable = [rank for rank, (copy, found) in enumerate(priced) if found.is_step and copy.seconds]
+    removable = [
+        rank for rank, (copy, found) in enumerate(priced) if found.is_step and copy.seconds
+    ]
     if dearest := removable[:what_if]:
         trial = WhatIf(placement)
         for rank in dearest:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from heap.units import format_bytes
-from msa.model.display import counted
 from msa.model.program import Program
 from msa.reports.copies.finding import Finding
 from msa.reports.copies.layouts import (
@@ -15,6 +15,7 @@ from msa.reports.copies.layouts import (
     SAME_LAYOUT,
     how_to_pad_less,
     in_memory_order,
+    memory_name,
     padding,
 )
 from msa.reports.copies.neighbours import Stage
@@ -25,8 +26,70 @@ NEAR = 5
 WASTEFUL = 1 / 8
 """The share of a buffer from which its padding is worth a mention."""
 
-Advice = tuple[str, str]
-"""A pattern's name, and its remedy."""
+REMEDIES = {
+    "updates": (
+        "It is one of {count} copies that prepare like updates{at}, as is {other}. Merge these "
+        "updates: keep their buffers as one array, and have one operation produce the update in "
+        "the order that it is stored in."
+    ),
+    "reshape": (
+        "The reshape{at} splits or merges dimensions that are not stored side by side, or that a "
+        "tile covers. Keep them apart, as einsum can, or reshape only the leading dimensions, "
+        "before any transpose."
+    ),
+    "argument": (
+        "The argument {argument} arrives in one layout and is used in another{at}, on every call. "
+        "Store it transposed, or let the compiler choose: give jit "
+        "in_shardings=Format(Layout.AUTO), and device_put it in that format once."
+    ),
+    "axis": (
+        "The {operation}{at} needs its own place for the axis that it works along. Produce its "
+        "operand with that axis last, and use its result in that order."
+    ),
+    "einsum": (
+        "Fold this transpose into the einsum{at}: write the subscripts of its {side} in the order "
+        "that the other side has, with batch dimensions first."
+    ),
+    "convolution": (
+        "The convolution{at} wants its {side} with the channels last. Keep images in that order "
+        "(NHWC) throughout, and say so in dimension_numbers."
+    ),
+    "result": (
+        "The result{at} is computed in one layout and returned in another. Return it untransposed, "
+        "or give jit out_shardings=Format(Layout.AUTO)."
+    ),
+    "transpose": (
+        "The code before and after it{at} wants different layouts. Keep one order of axes "
+        "throughout, a loop's carry included, or transpose once where the array is smallest."
+    ),
+    "donation": (
+        "The argument {argument} belongs to the caller, so it is copied before it is updated or "
+        "returned. Donate it, with jit's donate_argnums."
+    ),
+    "aliasing": (
+        "Two users need this value{at} in buffers of their own, as when it is read after an update "
+        "in place, swapped in a loop's carry or returned twice. Finish with the old value before "
+        "the update, and carry or return each array once."
+    ),
+    "move": (
+        "It moves data from {origin} to {destination}{at}, and changes no layout. Drop any "
+        "device_put, or keep the array where it is used."
+    ),
+    "stall": (
+        "This move from {origin} to {destination} is waited for before it has finished. That is "
+        "the memory plan's doing: compare the plan that `msa assign` makes."
+    ),
+    "harmless": "It changes no layout and costs little. Leave it.",
+}
+
+
+class Advice(NamedTuple):
+    pattern: str
+    text: str
+
+
+def _advice(pattern: str, place: object = None, **facts: object) -> Advice:
+    return Advice(pattern, REMEDIES[pattern].format(at=f" at {place}" if place else "", **facts))
 
 
 class Adviser:
@@ -39,85 +102,45 @@ class Adviser:
 
     def advise(self, finding: Finding, *, harmless: bool) -> Advice:
         if harmless:
-            return "harmless", "It changes no layout and costs little. Leave it."
+            return _advice("harmless")
         if finding.kind == MOVE:
-            return "move", self._move(finding)
+            origin, destination = map(memory_name, (finding.source_space, finding.target_space))
+            pattern = "move" if finding.is_step else "stall"
+            return _advice(pattern, finding.source, origin=origin, destination=destination)
         if finding.kind == SAME_LAYOUT:
             return self._forced(finding)
-        pattern, remedy = next(self._mismatch_patterns(finding))
-        return pattern, " ".join([_effect(finding), remedy, *_padding_remedy(finding)])
+        pattern, remedy = next(self._mismatches(finding))
+        return Advice(pattern, " ".join([_effect(finding), remedy, *_padding_remedy(finding)]))
 
-    def _mismatch_patterns(self, finding: Finding) -> Iterator[Advice]:
-        """All that fit, the most specific first."""
-        here = _at(finding.source)
+    def _mismatches(self, finding: Finding) -> Iterator[Advice]:
+        """All the patterns that fit, the most specific first."""
+        here = finding.source
         stages = sorted((*finding.upstream, *finding.downstream), key=lambda each: each.distance)
         adjacent = [stage for stage in stages if stage.distance == 1]
         if len(alike := self._alike_updates.get(self._update_key(finding), ())) > 1:
             other = next(name for name in alike if name != finding.name)
-            yield "updates", (
-                f"It is one of {counted(len(alike), 'copy', 'copies')} that prepare like updates"
-                f"{here}, as is {other}. Merge these updates: keep their buffers as one array, "
-                "and have one operation produce the update in the order that it is stored in."
-            )
+            yield _advice("updates", here, count=len(alike), other=other)
         if finding.opcode == "reshape" or finding.op_name.endswith("/reshape"):
-            yield "reshape", (
-                f"The reshape{here} splits or merges dimensions that are not stored side by side, "
-                "or that a tile covers. Keep them apart, as einsum can, or reshape only the "
-                "leading dimensions, before any transpose."
-            )
+            yield _advice("reshape", here)
         if argument := self._argument(finding):
-            yield "argument", (
-                f"The argument {argument} arrives in one layout and is used in another, on every "
-                "call. Store it transposed, or let the compiler choose: give jit "
-                "in_shardings=Format(Layout.AUTO), and device_put it in that format once."
-            )
+            yield _advice("argument", here, argument=argument)
         for stage in adjacent:
-            if stage.operation in ALONG_AN_AXIS:
-                yield "axis", (
-                    f"The {stage.operation}{_at(stage.source)} needs its own place for the axis "
-                    "that it works along. Produce its operand with that axis last, and use its "
-                    "result in that order."
-                )
+            if stage.operation.lower() in ALONG_AN_AXIS:
+                yield _advice("axis", stage.source, operation=stage.operation)
         yield from _products(finding, adjacent)
-        if self._outputs.intersection(finding.writes):
-            yield "result", (
-                f"The result{here} is computed in one layout and returned in another. Return it "
-                "untransposed, or give jit out_shardings=Format(Layout.AUTO)."
-            )
+        if not self._outputs.isdisjoint(finding.writes):
+            yield _advice("result", here)
         yield from _products(finding, (stage for stage in stages if stage.distance <= NEAR))
-        yield "transpose", (
-            f"The code before and after it{here} wants different layouts. Keep one order of axes "
-            "throughout, a loop's carry included, or transpose once where the array is smallest."
-        )
+        yield _advice("transpose", here)
 
     def _forced(self, finding: Finding) -> Advice:
-        program = self._program
-        is_overwritten = any(len(program.alias_group[name]) > 1 for name in finding.writes)
-        is_wanted_whole = is_overwritten or self._outputs.intersection(finding.writes)
-        argument = self._argument(finding)
-        if argument and is_wanted_whole and finding.reads[0] not in program.donated:
-            return "donation", (
-                f"The argument {argument} belongs to the caller, so it is copied before it is "
-                "updated or returned. Donate it, with jit's donate_argnums."
-            )
-        return "aliasing", (
-            f"Two users need this value{_at(finding.source)} in buffers of their own, as when it "
-            "is read after an update in place, swapped in a loop's carry or returned twice. "
-            "Finish with the old value before the update, and carry or return each array once."
+        program, argument = self._program, self._argument(finding)
+        is_given_away = any(
+            name in self._outputs or len(program.alias_group[name]) > 1 for name in finding.writes
         )
-
-    def _move(self, finding: Finding) -> str:
-        ends = (finding.source_space, finding.target_space)
-        source, target = (f"{end} memory" if isinstance(end, str) else f"S({end})" for end in ends)
-        if finding.is_step:
-            return (
-                f"It moves data from {source} to {target}{_at(finding.source)} and changes no "
-                "layout. Drop the device_put, or keep the array where it is used."
-            )
-        return (
-            f"The move from {source} to {target} is waited for before it has finished. That is "
-            "the memory plan's doing: compare the plan that `msa assign` makes."
-        )
+        if argument and is_given_away and finding.reads[0] not in program.donated:
+            return _advice("donation", argument=argument)
+        return _advice("aliasing", finding.source)
 
     def _argument(self, finding: Finding) -> str | None:
         """The JAX name of the parameter that a copy reads, if it reads one."""
@@ -141,19 +164,11 @@ class Adviser:
 
 def _products(finding: Finding, stages: Iterable[Stage]) -> Iterator[Advice]:
     for stage in stages:
-        side = "result" if stage in finding.upstream else "operand"
-        # A TPU spells every product as a convolution, but the op name remembers.
-        is_einsum = stage.operation != "convolution" or "dot_general" in stage.op_name
-        if stage.operation in MATRIX and is_einsum:
-            yield "einsum", (
-                f"Fold this transpose into the einsum{_at(stage.source)}: write the subscripts of "
-                f"its {side} in the order that the other side has, with batch dimensions first."
-            )
-        elif stage.operation in MATRIX:
-            yield "convolution", (
-                f"The convolution{_at(stage.source)} wants its {side} with the channels last. "
-                "Keep images in that order (NHWC) throughout, and say so in dimension_numbers."
-            )
+        if stage.operation in MATRIX:
+            # A TPU spells every product as a convolution, but the op name remembers.
+            is_einsum = stage.operation != "convolution" or "dot_general" in stage.op_name
+            side = "result" if stage in finding.upstream else "operand"
+            yield _advice("einsum" if is_einsum else "convolution", stage.source, side=side)
 
 
 def _effect(finding: Finding) -> str:
@@ -172,7 +187,3 @@ def _padding_remedy(finding: Finding) -> Sequence[str]:
         return ()
     held = f"{format_bytes(array.size)} to hold {format_bytes(array.data_size)}"
     return [f"{array} takes {held}, since {how_to_pad_less(array)}."]
-
-
-def _at(source: object) -> str:
-    return f" at {source}" if source else ""

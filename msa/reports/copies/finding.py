@@ -10,7 +10,14 @@ from msa.model.parts import ALTERNATE, DEFAULT, Rearrangement, Source, Space, St
 from msa.model.placement import Placement
 from msa.model.program import Program
 from msa.model.shape import Shape
-from msa.reports.copies.layouts import MISMATCHES, MOVE, SAME_LAYOUT, Kind, change_made_by
+from msa.reports.copies.layouts import (
+    DIMENSION_ORDER,
+    MISMATCHES,
+    MOVE,
+    SAME_LAYOUT,
+    Kind,
+    change_made_by,
+)
 from msa.reports.copies.neighbours import Neighbours, Stage, arrays
 from msa.reports.copies.operations import only_rearranges, operations
 from msa.reports.copies.results import FusedCopy
@@ -100,14 +107,14 @@ def _of_step(placement: Placement, timing: Timing, neighbours: Neighbours, at: i
         writes = writes[:-1] or writes  # The last is the handle of the transfer.
     inside = _rearrangements(program, step)
     before, after = _shape(program, reads), _shape(program, writes)
-    if len(inside) == 1 and step.opcode != "fusion" or inside and len(reads) == len(writes) == 1:
+    if inside and (step.opcode != "fusion" or len(reads) == len(writes) == 1):
         before, after = inside[0].operand, inside[-1].result
     source_space = placement.space(at, reads[0]) if reads else DEFAULT
     target_space = placement.space(at, writes[0]) if writes else source_space
 
     kind = change_made_by(inside)
     if not inside and "transpose" in operations(step):
-        kind = MISMATCHES[0]
+        kind = DIMENSION_ORDER
     elif kind == SAME_LAYOUT and source_space != target_space:
         is_planned = {source_space, target_space} == {DEFAULT, ALTERNATE}
         is_tied = any(len(program.alias_group[name]) > 1 for name in (*reads, *writes))

@@ -10,7 +10,7 @@ from math import prod
 from typing import Final, Literal
 
 from heap.units import format_bytes
-from msa.model.parts import Rearrangement
+from msa.model.parts import Rearrangement, Space
 from msa.model.shape import Shape, type_bits
 
 DIMENSION_ORDER: Final = "dimension order"
@@ -132,11 +132,9 @@ def how_to_pad_less(array: Shape) -> str:
     multiple = array.tiles[0][-1 - array.minor_to_major.index(axis)]
     wanted = f"a multiple of {multiple}" if multiple > 0 else "that size"
     size = f"dimension {axis} is {array.dimensions[axis]} and is stored as {stored[axis]}"
-    advice = f"{size}: make it {wanted}"
     best = least_padded(array)
-    if best.size < array.size:
-        advice += f", or use the order {in_memory_order(best)} ({format_bytes(best.size)})"
-    return advice
+    order = f"use the order {in_memory_order(best)} ({format_bytes(best.size)}), or "
+    return f"{size}: {order if best.size < array.size else ''}make it {wanted}"
 
 
 def in_memory_order(shape: Shape) -> str:
@@ -144,3 +142,7 @@ def in_memory_order(shape: Shape) -> str:
     if shape.is_tuple:
         return f"({', '.join(in_memory_order(array) for _, array in shape.leaves)})"
     return "x".join(str(shape.dimensions[axis]) for axis in reversed(shape.minor_to_major)) or "1"
+
+
+def memory_name(space: Space) -> str:
+    return f"{space} memory" if isinstance(space, str) else f"memory space {space}"

@@ -92,7 +92,7 @@ class Pricer:
 
 
 def most_padded(program: Program) -> tuple[PaddedBuffer, ...]:
-    """Values that aliases tie together count once, and scalars, which no one can help, not at all."""
+    """Values that aliases tie together count once. Scalars, which no one can help, do not."""
     shapes = {
         name: value.shape
         for name, value in program.values.items()

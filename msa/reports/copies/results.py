@@ -20,7 +20,7 @@ from msa.model.display import (
     format_seconds,
 )
 from msa.model.parts import Space
-from msa.reports.copies.layouts import Kind
+from msa.reports.copies.layouts import Kind, memory_name
 from msa.reports.copies.neighbours import Stage
 
 DESCRIBED = 3
@@ -151,8 +151,8 @@ class LayoutCopies(Report):
             for copy in self.copies
         ]
 
-    def to_dict(self, *, limit: int | None = None) -> dict[str, Any]:
-        """XProf's keys and ours, ready for JSON. `limit` shortens the lists, but not the totals."""
+    def to_dict(self) -> dict[str, Any]:
+        """XProf's keys and ours, ready for JSON."""
         return {
             "bottlenecks_found": not all(copy.harmless for copy in self.copies),
             "message": self._headline(),
@@ -163,9 +163,9 @@ class LayoutCopies(Report):
             "seconds": self.seconds,
             "run_seconds": self.run_seconds,
             "share": self.share,
-            "inefficient_ops": [_plain(each) for each in self.copies[:limit]],
-            "fused_ops": [_plain(each) for each in self.fused[:limit]],
-            "padded_buffers": [_plain(each) for each in self.padded[:limit]],
+            "inefficient_ops": [_plain(each) for each in self.copies],
+            "fused_ops": [_plain(each) for each in self.fused],
+            "padded_buffers": [_plain(each) for each in self.padded],
             "clock": MODEL_NOTE,
         }
 
@@ -181,9 +181,8 @@ class LayoutCopies(Report):
 
     def _sections(self) -> Iterator[Section]:
         columns = ("instruction_name", "kind", "seconds", "measured_seconds", "share")
-        columns += ("executions", "bytes_accessed", "source")  # type: ignore[assignment]
         rows = [row for row in self.records() if not row["harmless"]]
-        yield Table(rows, "Dearest first", columns)
+        yield Table(rows, "Dearest first", (*columns, "executions", "bytes_accessed", "source"))
         described = [copy for copy in self.copies if not copy.harmless]
         for rank, copy in enumerate(described):
             if rank < DESCRIBED or copy.saved_seconds is not None:
@@ -196,7 +195,7 @@ class LayoutCopies(Report):
             yield f"Harmless, at {total} in all: {counts}."
         fused = ("instruction_name", "kind", "fusion", "source")
         yield Table(list(map(asdict, self.fused)), "Fused, and not charged", fused, limit=5)
-        padded = ("value", "size", "padding_bytes", "recommendation")
+        padded = ("value", "size", "padding_bytes", "source", "recommendation")
         yield Table(list(map(asdict, self.padded)), "Most padded buffers", padded, limit=5)
         yield MODEL_NOTE
 
@@ -204,18 +203,24 @@ class LayoutCopies(Report):
 def _facts(copy: LayoutCopy) -> Iterator[tuple[str, str]]:
     sides = (
         ("reads", copy.source_shape, copy.bytes_read, copy.source_space, copy.source_padding_bytes),
-        ("writes", copy.target_shape, copy.bytes_written, copy.target_space, copy.target_padding_bytes),
+        (
+            "writes",
+            copy.target_shape,
+            copy.bytes_written,
+            copy.target_space,
+            copy.target_padding_bytes,
+        ),
     )
     for verb, shape, size, space, padding in sides:
-        where = f"{space} memory" if isinstance(space, str) else f"memory space {space}"
         wasted = f", {format_bytes(padding)} of it padding" if padding else ""
-        yield verb, f"{shape}  {format_bytes(size)} in {where}{wasted}".strip()
+        yield verb, f"{shape}  {format_bytes(size)} in {memory_name(space)}{wasted}".strip()
     yield "after", _listed(copy.upstream_stages)
     yield "before", _listed(copy.downstream_stages)
     yield "peak", "its result is live when default memory is fullest" * copy.live_at_peak
     if copy.saved_seconds is not None and copy.saved_peak_bytes is not None:
         time, memory = format_seconds(copy.saved_seconds), format_bytes(copy.saved_peak_bytes)
-        yield "without it", f"at most {time} faster, and a peak at most {memory} lower"
+        peak = f"a peak at most {memory} lower" if copy.saved_peak_bytes else "the same peak"
+        yield "without it", f"at most {time} faster, with {peak}"
 
 
 def _listed(stages: tuple[Stage, ...]) -> str:

@@ -97,7 +97,9 @@ def _merged(program: Program, at: int, operand: Value, result: Value) -> Program
 
     def rewired(step: Step) -> Step:
         if collective := step.collective:
-            step = replace(step, collective=replace(collective, operands=renamed(collective.operands)))
+            step = replace(
+                step, collective=replace(collective, operands=renamed(collective.operands))
+            )
         return replace(step, reads=resized(step.reads), writes=resized(step.writes))
 
     users = {*program.readers[operand.name], *program.readers[result.name]}

@@ -1,0 +1,117 @@
+"""`msa explain`, `msa diff`, `msa sweep` and `msa report`."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, TypeVar
+
+import typer
+
+import msa
+from msa.cli.inputs import BufferAssignment, Replan, StepTimes, load, load_all, with_offsets
+from msa.cli.options import (
+    Effort,
+    File,
+    Json,
+    LinkBandwidth,
+    Machine,
+    Planner,
+    Plot,
+    Seed,
+    TargetName,
+    bandwidth,
+    planner_option,
+    size,
+    target_option,
+)
+from msa.cli.output import check_outputs, save_picture, show
+from msa.reports.sweeps import DEFAULT_SCALES
+
+T = TypeVar("T")
+
+
+def explain(
+    file: File,
+    value: Annotated[
+        str, typer.Argument(metavar="VALUE", help="Its name. A tuple's element is `send.1{1}`.")
+    ],
+    machine: Machine,
+    planner: Planner,
+    replan: Replan = False,
+    buffer_assignment: BufferAssignment = None,
+    as_json: Json = False,
+) -> None:
+    """Tell one value's story: where it lives, what that saves, or what keeps it off chip."""
+    plan = load(file, machine).planned(planner, replan=replan, dump=buffer_assignment)
+    show(msa.explain(with_offsets(plan), value), as_json)
+
+
+def diff(
+    before: Annotated[str, typer.Argument(metavar="BEFORE", help="A saved plan, or HLO.")],
+    machine: Machine,
+    planner: Planner,
+    after: Annotated[
+        str | None,
+        typer.Argument(metavar="AFTER", help="Another. By default, our plan for the first."),
+    ] = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Compare two plans: what moved, and which steps gained or lost."""
+    check_outputs(picture=plot, inputs=[before, after, machine.target])
+    if after is None:
+        subject = load(before, machine)
+        plans = [subject.as_it_stands(), subject.planned(planner, replan=True)]
+    else:
+        plans = [subject.planned(planner) for subject in load_all([before, after], machine)]
+    difference = msa.diff(*plans)
+    if plot:
+        save_picture(msa.plot(difference), plot)
+    show(difference, as_json)
+
+
+def sweep(
+    file: File,
+    times: StepTimes,
+    target: TargetName = None,
+    alternate_size: Annotated[
+        list[str] | None, target_option(metavar="SIZES", help="Such as 16MiB,32MiB,64MiB.")
+    ] = None,
+    default_bandwidth: Annotated[
+        list[str] | None, target_option(metavar="RATES", help="Such as 410GB/s,820GB/s.")
+    ] = None,
+    link_bandwidth: LinkBandwidth = None,
+    strategy: Annotated[
+        list[str] | None, planner_option("search, best-fit or both.", metavar="NAMES")
+    ] = None,
+    effort: Effort = 1.0,
+    seed: Seed = 0,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Plan at several sizes, bandwidths or strategies, to see what more would buy.
+
+    Unless some option lists several, the size goes from an eighth of the target's to four times it.
+    """
+    check_outputs(picture=plot, inputs=[file, times.step_times, target])
+    sizes, rates = _items(alternate_size, size), _items(default_bandwidth, bandwidth)
+    strategies = _items(strategy, str)
+    machine = Machine(target, next(iter(sizes), None), next(iter(rates), None), link_bandwidth)
+    subject = load(file, machine, times)
+    if max(len(sizes), len(rates), len(strategies)) <= 1:
+        sizes = [int(subject.target.alternate_bytes * scale) for scale in DEFAULT_SCALES]
+    result = msa.sweep(
+        subject.program,
+        subject.target,
+        alternate_bytes=sizes or None,
+        default_bandwidth=rates or None,
+        strategy=strategies or None,
+        effort=effort,
+        seed=seed,
+    )
+    if plot:
+        save_picture(msa.plot(result), plot)
+    show(result, as_json)
+
+
+def _items(given: Sequence[str] | None, parse: Callable[[str], T]) -> list[T]:
+    """An option may be repeated, or have commas in it."""
+    return [parse(item.strip()) for text in given or () for item in text.split(",")]

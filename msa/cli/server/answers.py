@@ -1,0 +1,78 @@
+"""The tools' typed answers: the reports' JSON, with each list cut to a limit."""
+
+import typing
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, create_model
+
+from msa.model.display import MODEL_NOTE, Report
+from msa.reports.copies.results import FusedCopy, LayoutCopy, PaddedBuffer
+from msa.reports.explanation import Explanation
+from msa.reports.peaks import Peak
+from msa.reports.summary import Summary
+
+
+class Answer(BaseModel):
+    omitted: dict[str, int] = Field(description="How many rows the limit left off each list.")
+
+
+A = TypeVar("A", bound=Answer)
+
+
+def bounded(answer: type[A], report: Report, limit: int) -> A:
+    document = report.to_dict()
+    long = {
+        key: rows
+        for key, rows in document.items()
+        if isinstance(rows, list) and len(rows) > limit and isinstance(rows[0], dict)
+    }
+    kept = {key: rows[:limit] for key, rows in long.items()}
+    omitted = {key: len(rows) - limit for key, rows in long.items()}
+    return answer.model_validate({**document, **kept, "omitted": omitted})
+
+
+class CopiesAnswer(Answer):
+    bottlenecks_found: bool
+    message: str
+    program: str
+    target: str
+    copies: int
+    layout_mismatches: int
+    seconds: float
+    run_seconds: float
+    share: float
+    inefficient_ops: list[LayoutCopy]
+    fused_ops: list[FusedCopy]
+    padded_buffers: list[PaddedBuffer]
+    clock: str
+
+
+def _with_fields_of(report: type) -> Any:
+    return create_model(report.__name__, __base__=Answer, **_fields(report))
+
+
+def _fields(kind: type) -> dict[str, Any]:
+    return {name: (_as_json(hint), ...) for name, hint in typing.get_type_hints(kind).items()}
+
+
+@cache
+def _as_json(hint: Any) -> Any:
+    """A report's tuples of named tuples are lists of objects in its JSON."""
+    if typing.get_origin(hint) is tuple:
+        return list[_as_json(typing.get_args(hint)[0])]  # type: ignore[misc]
+    if hasattr(hint, "_fields"):
+        return create_model(hint.__name__, **_fields(hint))
+    return hint
+
+
+class SummaryAnswer(_with_fields_of(Summary)):  # type: ignore[misc]
+    clock: str = MODEL_NOTE
+
+
+class ExplanationAnswer(_with_fields_of(Explanation)):  # type: ignore[misc]
+    clock: str = MODEL_NOTE
+
+
+class PeakAnswer(_with_fields_of(Peak)):  # type: ignore[misc]
+    pass
