@@ -21,6 +21,7 @@ COMMANDS = (
     copies.copies,
     reports.diff,
     reports.sweep,
+    reports.report,
     running.replay,
     running.profile,
     copies.mcp,

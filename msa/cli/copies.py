@@ -1,6 +1,5 @@
 """`msa copies` and `msa mcp`."""
 
-from importlib.util import find_spec
 from math import nan
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ import typer
 import msa
 from msa.cli.inputs import BufferAssignment, Replan, StepTimes, load
 from msa.cli.options import File, Json, Machine, Planner, Plot
-from msa.cli.output import EXIT_FAILED, check_outputs, save_picture, show, warn
+from msa.cli.output import EXIT_FAILED, check_outputs, require_extra, save_picture, show, warn
 from msa.model.step_times import read_step_times
 
 
@@ -73,8 +72,7 @@ def mcp(
     ] = None,
 ) -> None:
     """Serve layout copies, plans, explanations and peaks to an MCP client, over stdio."""
-    if find_spec("mcp") is None:
-        raise ImportError('msa mcp needs the MCP SDK: pip install ".[mcp]"')
+    require_extra("mcp")
     from msa.cli.server import serve
 
     serve(folders or [Path.cwd()])

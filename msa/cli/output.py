@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
@@ -86,6 +87,12 @@ def save_picture(figure: "Figure", path: str) -> None:
     from heap.drawing.canvas import save_figure
 
     save_figure(figure, path, error=InputError)
+
+
+def require_extra(name: str) -> None:
+    """Before any long work, refuse a command whose optional package is missing."""
+    if find_spec(name) is None:
+        raise ImportError(f'this command needs {name}: pip install ".[{name}]"')
 
 
 def check_outputs(

@@ -18,11 +18,12 @@ from msa.cli.options import (
     Seed,
     TargetName,
     bandwidth,
+    output_option,
     planner_option,
     size,
     target_option,
 )
-from msa.cli.output import check_outputs, save_picture, show
+from msa.cli.output import check_outputs, require_extra, save_picture, say, say_json, show
 from msa.reports.sweeps import DEFAULT_SCALES
 
 T = TypeVar("T")
@@ -110,6 +111,26 @@ def sweep(
     if plot:
         save_picture(msa.plot(result), plot)
     show(result, as_json)
+
+
+def report(
+    file: File,
+    machine: Machine,
+    planner: Planner,
+    output: Annotated[str, output_option("--output", "-o", help="The page.")] = "report.html",
+    replan: Replan = False,
+    buffer_assignment: BufferAssignment = None,
+    as_json: Json = False,
+) -> None:
+    """Write a plan as one interactive HTML file that works offline."""
+    require_extra("plotly")
+    check_outputs(output, inputs=[file, buffer_assignment, machine.target])
+    plan = load(file, machine).planned(planner, replan=replan, dump=buffer_assignment)
+    msa.report(plan).save(output)
+    if as_json:
+        say_json({"output": output})
+    else:
+        say(f"Wrote {output}")
 
 
 def _items(given: Sequence[str] | None, parse: Callable[[str], T]) -> list[T]:
