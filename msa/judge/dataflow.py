@@ -44,6 +44,11 @@ class Fill:
     copy: Copy | None
     """None: `step` writes them, or if `begin` is 0 they are there from the start."""
     needs: list[Need] = field(default_factory=list)
+    read_until: int = 0
+    """The last tick of the reads met so far, not counting a loop's later trips."""
+
+    def meets(self, first: int, last: int) -> bool:
+        return self.first < last and first < self.last
 
 
 class Need(NamedTuple):
@@ -187,6 +192,10 @@ class Dataflow:
         need = Need(ready, self.program.block_of[copy.start], copy.start, copy)
         self._use(name, source, first, last, begin, source_end, need)
         if slot := self._destination(name, destination, copy.start, end, copy.part):
+            in_use = (f for f in slot.fills if f.read_until > begin and f.meets(first, last))
+            if self._has_offsets and any(in_use):
+                message = f"{the_copy(copy)} fills an allocation that is still being read"
+                self._report("overlap", message, name, copy.start)
             if copy.cross_program and slot.allocation.start > 0:
                 message = f"{the_allocation(slot.allocation)} must be held from step 0"
                 self._report("cross-program", f"{message}: the last run left it there", name, 0)
@@ -288,6 +297,7 @@ class Dataflow:
                 if not _cover(found, first, last):
                     continue
             for each in found:
+                each.read_until = max(each.read_until, need.until)
                 if each.block is need.block:
                     each.needs.append(need)
                 else:
@@ -363,7 +373,4 @@ def _cover(fills: list[Fill], first: int, last: int) -> bool:
 
 
 def _is_being_rewritten(fill: Fill, tick: int) -> bool:
-    return any(
-        other.ready > tick and other.first < fill.last and fill.first < other.last
-        for other in fill.slot.fills
-    )
+    return any(each.ready > tick and each.meets(fill.first, fill.last) for each in fill.slot.fills)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msa.model.arguments import Result, Use, amount, array, id_rows, listed, optional_space, whole
 from msa.model.demands import check_demands
-from msa.model.draft import Draft, copy_step, merged, private_copy, unused_name
+from msa.model.draft import Draft, copy_step, merged, twin, unused_name
 from msa.model.errors import InputError
 from msa.model.parts import (
     ALTERNATE,
@@ -142,8 +142,7 @@ class ProgramBuilder:
         trips = whole(trips, f"the trips of {name}")
         initials = self._arrays(carry, f"the carry of {name}")
         currents = [
-            self._declare(private_copy(each, f"{name}:current{{{i}}}", beside=each))
-            for i, each in enumerate(initials)
+            self._declare(twin(each, f"{name}:current{{{i}}}")) for i, each in enumerate(initials)
         ]
         enter = self._append(Step(name=f"{name}:enter", opcode="enter"))
         first_alias = len(self._draft.aliases)
@@ -187,9 +186,7 @@ class ProgramBuilder:
             raise InputError(f"the branches of {name} must all return the same number of values")
         results, merges = [], []
         for i, values in enumerate(zip(*returned, strict=True)):
-            results.append(
-                self._declare(private_copy(values[0], f"{name}{{{i}}}", beside=values[0]))
-            )
+            results.append(self._declare(twin(values[0], f"{name}{{{i}}}")))
             merges.append(Alias(kind="merge", values=_names([*values, results[i]]), step=enter))
         self._exit(Region(kind="branch", name=name, enter=enter, yields=tuple(yields)), merges)
         return results
@@ -312,7 +309,7 @@ class ProgramBuilder:
         rows, peers = self._groups(name, groups, ids)
         if operands.count(output) > 1:
             copy_name = unused_name(f"{output.name}:copy", {*self._names, *self._handles})
-            operands[1] = self._declare(private_copy(output, copy_name, beside=output))
+            operands[1] = self._declare(twin(output, copy_name))
             self._append(copy_step(output, operands[1]))
         sent = input.size * (peers - 1) // peers
         collective = Collective(kind="ragged-all-to-all", link_bytes=sent, groups=rows, ids=ids)

@@ -58,12 +58,9 @@ class Draft:
         copies: dict[int, list[Step]] = {}
         for at, name, alias, _ in needed:
             source = self.values[name]
-            partner = (
-                self.values[alias.values[0 if alias.kind == "donation" else -1]]
-                if alias
-                else source
-            )
-            copy = private_copy(source, unused_name(f"{name}:copy", taken), beside=partner)
+            copy = twin(source, unused_name(f"{name}:copy", taken))
+            if alias is None or alias.kind == "donation":  # it is returned in the source's stead
+                copy = replace(copy, space=source.space)
             taken.add(copy.name)
             self.values[copy.name] = copy
             copies.setdefault(at, []).append(copy_step(source, copy))
@@ -93,14 +90,14 @@ class Draft:
         ]
 
 
-def private_copy(source: Value, name: str, *, beside: Value) -> Value:
-    """A value like `source`, which can share an address with `beside`."""
+def twin(source: Value, name: str) -> Value:
+    """A value like `source`, without its exclusions and requirements, bar a third space."""
     return Value(
         name=name,
         size=source.size,
         kind=source.kind,
         shape=source.shape,
-        space=beside.space if isinstance(beside.space, int) else None,
+        space=source.space if isinstance(source.space, int) else None,
         slice_bytes=source.slice_bytes,
     )
 

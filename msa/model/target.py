@@ -72,7 +72,7 @@ class Target:
             raise InputError(f"a target's name must be text, not {self.name!r}")
 
     @classmethod
-    def preset(cls, name: str, **changes: Any) -> Target:
+    def preset(cls, name: str, /, **changes: Any) -> Target:
         """`tpu-v5e`, `tpu-v5p` or `tpu-v6e`, with any fields changed."""
         if name not in PRESETS:
             raise InputError(f"unknown target {name!r}; the presets are {', '.join(PRESETS)}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from dataclasses import MISSING, fields, replace
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +47,7 @@ def _target(table: dict[str, Any], default_name: str, changes: dict[str, Any]) -
     stated = {key: without_units(key, item) for key, item in table.items()}
     stated = {"name": default_name, **stated, **changes}
     if "preset" in stated:
-        preset = str(stated.pop("preset"))
-        name = stated.pop("name")
-        return replace(Target.preset(preset, **stated), name=name)
+        return Target.preset(str(stated.pop("preset")), **stated)
     for each in fields(Target):
         if each.default is MISSING and each.name not in stated:
             raise InputError(f"a target needs {each.name}, or a preset to take it from")

@@ -9,7 +9,8 @@ Everything drawn is valid, and a failing program is printed as `ProgramBuilder` 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import fields, replace
+from itertools import product
 from typing import Any
 
 try:
@@ -38,8 +39,6 @@ _SECONDS = (0, 0, 1e-6, 4e-6, 2e-5)
 _BANDWIDTHS = (1.024e9, 2.56e8, 8.192e9)
 _THIRD_SPACE = 2
 _MAX_NESTING = 2
-
-_back = st.integers(0, 7)
 
 
 def programs(
@@ -72,47 +71,40 @@ def programs(
         raise InputError(f"min_steps={min_steps} is more than max_steps={max_steps}")
     spaces: list[Space] = [DEFAULT, _THIRD_SPACE] if pins else []
     spaces += [ALTERNATE, ALTERNATE] if alternate_pins else []
-    read = st.builds(
-        Read, _back, _rarely([True], False), _rarely([s for s in spaces if s != _THIRD_SPACE])
-    )
-    fields: dict[str, st.SearchStrategy[Any]] = {
-        "reads": st.lists(read, min_size=1, max_size=3),
-        "size": st.sampled_from(_SIZES),
-        "variant": st.integers(0, 3),
-    }
-    work = {
-        "reads": st.lists(read, max_size=3),
-        "seconds": st.sampled_from(_SECONDS),
-        "space": _rarely(spaces),
-        "scratch": _rarely([KiB] if alternate_pins else [], 0),
-        "reuse": st.sampled_from([None, "may_overwrite", "overwrites"] if aliases else [None]),
-    }
+    kinds = ["step"] * 10 + ["multi_output_step", "tuple_of", "add_dependency"] * tuples
+    kinds += ["send", "recv"] * send_recv + ["wait"] * (send_recv or collectives)
+    kinds += ["collective"] * collectives + ["ragged_all_to_all"] * (collectives and aliases)
+    # Hypothesis can delete an action that took at most four draws, so choices are drawn together.
+    uses = [(False, None)] * 6 + [(True, None)] + [(False, s) for s in spaces if s != _THIRD_SPACE]
+    read = st.sampled_from([Read(back, *use) for use in uses for back in range(6)])
+    twists: list[dict[str, Any]] = [{}] * 6 + [{"space": space} for space in spaces]
+    twists += [{"reuse": "may_overwrite"}, {"reuse": "overwrites"}] * 3 * aliases
+    twists += [{"scratch": KiB}] * alternate_pins
+    twist = st.sampled_from([{"variant": v, **each} for each in twists for v in range(4)])
+    reads, work = st.lists(read, max_size=3), st.sampled_from(list(product(_SIZES, _SECONDS)))
 
-    def action(kind: str, **more: st.SearchStrategy[Any]) -> st.SearchStrategy[Action]:
-        return st.fixed_dictionaries(fields | more).map(lambda drawn: Action(kind=kind, **drawn))
+    @st.composite
+    def actions(draw: st.DrawFn, kind: st.SearchStrategy[str], block: Any) -> Action:
+        chosen, (size, seconds) = draw(kind), draw(work)
+        action = Action(kind=chosen, size=size, seconds=seconds, **draw(twist), reads=draw(reads))
+        count = {"loop": 1, "branch": 3 if action.variant == 3 else 2}.get(chosen, 0)
+        return replace(action, blocks=[draw(block) for _ in range(count)]) if count else action
 
-    simple = [action("step", **work)] * 10
-    simple += [action("multi_output_step", **work), action("tuple_of")] * tuples
-    simple += [action("add_dependency")] * tuples
-    simple += [action("send"), action("recv")] * send_recv
-    simple += [action("collective"), action("ragged_all_to_all")][: collectives * (1 + aliases)]
-    simple += [action("wait")] * (send_recv or collectives)
-    actions = _weighted(simple)
+    action = actions(st.sampled_from(kinds), None)
+    any_kind = st.sampled_from(kinds + ["loop", "loop"] * loops + ["branch"] * branches)
     for _ in range(_MAX_NESTING):
-        block = _blocks(actions, 0, 5)
-        nested = [action("loop", blocks=st.tuples(block))] * 2 * loops
-        nested += [action("branch", blocks=st.lists(block, min_size=2, max_size=3))] * branches
-        actions = _weighted(simple + nested)
+        action = actions(any_kind, _blocks(action, 0, 4))
+    inputs = st.lists(st.tuples(st.sampled_from(_SIZES), twist), max_size=4)
+    top = _blocks(action, min_steps, max_steps)
+    donations = st.lists(st.integers(0, 3), max_size=3 * aliases)
 
     @st.composite
     def cooked(draw: st.DrawFn) -> Program:
-        inputs = draw(st.lists(action("input", reads=st.just(()), space=work["space"]), max_size=4))
-        top = draw(_blocks(actions, min_steps, max_steps))
-        donations = draw(st.lists(st.integers(0, 3), max_size=3)) if aliases else []
+        given = [Action(kind="input", size=size, **each) for size, each in draw(inputs)]
         cook = Cook(collectives=collectives, max_actions=max_steps)
-        program = cook.cook(inputs, top, donations)
-        note(str(cook.script))
-        return program
+        program = cook.cook(given, draw(top), draw(donations))
+        note(code := str(cook.script))
+        return replace(program, origin=code)
 
     return cooked()
 
@@ -135,42 +127,36 @@ def targets(
         raise InputError(f"min_alternate_bytes={least} is more than max_alternate_bytes={most}")
     alignments = st.sampled_from([1, 64, KiB, 4 * KiB, 24] if alignment else [1])
     limits = st.sampled_from([None, None, 1, 2, 0] if copy_limits else [None])
-    capacities = st.builds(
-        lambda count, short: max(least, min(most, count * KiB - short)),
-        st.integers(least // KiB, -(-most // KiB)),
-        _rarely([1], 0),
-    )
-    drawn = st.fixed_dictionaries(
-        {
-            "alternate_bytes": capacities,
-            "default_bandwidth": st.sampled_from(_BANDWIDTHS),
-            "link_bandwidth": st.sampled_from([None, 1.024e8] if links else [None]),
-            "alternate_alignment": alignments,
-            "default_alignment": alignments,
-            "max_prefetches": limits,
-            "max_evictions": limits,
-        }
-    )
+    low, high = least // KiB, -(-most // KiB)
+    kibibytes = st.integers(low, min(high, low + 4)) | st.integers(low, high)
+    shortfalls, bandwidths = st.sampled_from([0, 0, 1]), st.sampled_from(_BANDWIDTHS)
+    link_bandwidths = st.sampled_from([None, 1.024e8] if links else [None])
 
     @st.composite
     def built(draw: st.DrawFn) -> Target:
-        options: dict[str, Any] = draw(drawn)
-        stated = (f"{k}={v!r}" for k, v in options.items() if v != getattr(Target, k, ...))
-        note(f"target = msa.Target({', '.join(stated)})")
-        return Target(**options)
+        target = Target(
+            alternate_bytes=max(least, min(most, draw(kibibytes) * KiB - draw(shortfalls))),
+            default_bandwidth=draw(bandwidths),
+            link_bandwidth=draw(link_bandwidths),
+            alternate_alignment=draw(alignments),
+            default_alignment=draw(alignments),
+            max_prefetches=draw(limits),
+            max_evictions=draw(limits),
+        )
+        note(as_code(target))
+        return target
 
     return built()
 
 
-def _rarely(options: Sequence[Any], usual: Any = None) -> st.SearchStrategy[Any]:
-    return st.sampled_from([usual] * 6 + [*options]) if options else st.just(usual)
-
-
-def _weighted(options: Sequence[st.SearchStrategy[Action]]) -> st.SearchStrategy[Action]:
-    """Unlike `one_of`, this makes a repeated option more likely."""
-    return st.integers(0, len(options) - 1).flatmap(lambda index: options[index])
+def as_code(item: Program | Target) -> str:
+    """Python that makes a target, or a program that `programs` drew."""
+    if isinstance(item, Program):
+        return item.origin if isinstance(item.origin, str) else f"# program = {item!r}"
+    stated = (f"{f.name}={v!r}" for f in fields(item) if (v := getattr(item, f.name)) != f.default)
+    return f"target = msa.Target({', '.join(stated)})"
 
 
 def _blocks(actions: st.SearchStrategy[Action], least: int, most: int) -> st.SearchStrategy[Block]:
-    returns = st.lists(_back, min_size=1, max_size=3)
-    return st.builds(Block, st.lists(actions, min_size=least, max_size=most), returns)
+    returns = st.lists(st.integers(0, 5), min_size=1, max_size=3)
+    return st.tuples(st.lists(actions, min_size=least, max_size=most), returns).map(Block._make)

@@ -49,6 +49,11 @@ class Action:
     variant: int = 0
     blocks: Sequence[Block] = ()
 
+    @property
+    def operand(self) -> int:
+        """How far back the first read is, for an action that must have one."""
+        return self.reads[0].back if self.reads else 0
+
 
 class Block(NamedTuple):
     actions: Sequence[Action]
@@ -159,7 +164,7 @@ class Cook:
 
     def send(self, action: Action) -> None:
         host = action.variant == 3
-        value = self._pick(action.reads[0].back, self._is_free if host else None)
+        value = self._pick(action.operand, self._is_free if host else None)
         self._unfinished.append(self._call("send", "send", value, host=host or None))
 
     def recv(self, action: Action) -> None:
@@ -167,7 +172,7 @@ class Cook:
         self._unfinished.append(self._call("recv", "recv", size=action.size, host=host or None))
 
     def collective(self, action: Action) -> None:
-        value, asynchronous = self._pick(action.reads[0].back), action.variant % 2 == 1
+        value, asynchronous = self._pick(action.operand), action.variant % 2 == 1
         timing = {"asynchronous": asynchronous or None}
         if action.variant < 2:
             result = self._call("collective_permute", "v", value, pairs=[(0, 1), (1, 0)], **timing)
@@ -182,7 +187,7 @@ class Cook:
     def ragged_all_to_all(self, action: Action) -> None:
         output = self._pick(action.variant, self._can_alias)
         rows, table = (
-            self._pick(action.reads[0].back),
+            self._pick(action.operand),
             self._call("constant", "c", size=8 * DEVICES),
         )
         result = self._call("ragged_all_to_all", "v", rows, output, table, table, table, table)

@@ -33,7 +33,8 @@ class Script:
             is_new = result not in self._variables
             self._write(f"{self._variable(result)} = {call}" if is_new else call)
         else:
-            self._write(f"[{', '.join(map(self._variable, result))}] = {call}" if result else call)
+            names = ("_" if each in self._variables else self._variable(each) for each in result)
+            self._write(f"[{', '.join(names)}] = {call}" if result else call)
         return result
 
     def function(self, name: str, body: Callable[..., Sequence[Value]]) -> Callable[..., Any]:

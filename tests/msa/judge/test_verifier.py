@@ -393,6 +393,11 @@ class TestAsynchronousStep:
         refused(with_allocation(plan, 0, end=3), "missing value", "ends too early")
         refused(with_allocation(plan, 1, end=3), "lifetime", "over steps [1, 4)")
 
+    def test_what_it_reads_is_not_filled_again_meanwhile(self, plan):
+        copies = [*plan.copies, Copy("x", "eviction", 1, 1), Copy("x", "prefetch", 2, 2)]
+        again = replace(plan, allocations=[*plan.allocations, hbm("x", 8, 1, 3)], copies=copies)
+        refused(again, "overlap", "still being read")
+
     def test_its_result_cannot_be_copied_before_that(self, plan):
         refused(with_copy(plan, 0, start=3), "missing value", "step 1 (p) is not done")
 
