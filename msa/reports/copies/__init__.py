@@ -46,8 +46,9 @@ def layout_copies(
     if dearest := removable[:what_if]:
         trial = WhatIf(placement)
         for rank in dearest:
-            seconds, peak_bytes = trial.saving(priced[rank][1])
-            copies[rank] = replace(copies[rank], saved_seconds=seconds, saved_peak_bytes=peak_bytes)
+            copy, finding = priced[rank]
+            seconds, peak_bytes = trial.saving(finding, copy.materialized_bytes * copy.live_at_peak)
+            copies[rank] = replace(copy, saved_seconds=seconds, saved_peak_bytes=peak_bytes)
     return LayoutCopies(
         program=program.name,
         target=placement.target.name,

@@ -81,7 +81,7 @@ class Pricer:
             share=share,
             measured_seconds=None if measured is None else float(measured) * block.executions,
             materialized_bytes=sum(program.values[name].size for name in in_default),
-            live_at_peak=not self._at_peak.isdisjoint(in_default),
+            live_at_peak=any(program.alias_group[name][0] in self._at_peak for name in in_default),
             source_minor_dim_optimal=fills_lanes(before),
             target_minor_dim_optimal=fills_lanes(after),
             source_padding_bytes=padding(before),
@@ -118,11 +118,12 @@ def _padded(program: Program, name: str, shape: Shape) -> PaddedBuffer:
 
 
 def _at_peak(plan: Plan | Placement) -> set[str]:
-    """The values in default memory at the first step at which it is fullest."""
+    """The alias groups, by their first values, in default memory when it is first fullest."""
     packed = plan if isinstance(plan, Plan) else allocate_default(plan, {}, {})
     held = occupancy(packed, DEFAULT)
     peak = held.index(max(held))
-    return {each.value for each in reserved(packed, DEFAULT, peak, peak + 1)}
+    present = reserved(packed, DEFAULT, peak, peak + 1)
+    return {plan.program.alias_group[each.value][0] for each in present}
 
 
 def _has_compute(stages: Iterable[Stage]) -> bool:

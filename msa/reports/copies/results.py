@@ -68,7 +68,7 @@ class LayoutCopy:
     materialized_bytes: int
     """The default memory that its result takes."""
     live_at_peak: bool
-    """Whether its result is in default memory when that is fullest."""
+    """Whether its result, or what updates that in place, is in default memory at its fullest."""
 
     source_minor_dim_optimal: bool
     target_minor_dim_optimal: bool

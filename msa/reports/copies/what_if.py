@@ -6,7 +6,7 @@ the less padded one, and compute as fast in it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -34,10 +34,16 @@ class WhatIf:
         self._seconds = simulate(placement).seconds
         self._with_copies = self._replanned(placement.program)
 
-    def saving(self, finding: Finding) -> Cost:
-        program = self._placement.program
-        free = _with_steps(program, {finding.step: _made_free(program.steps[finding.step])})
-        before, after = self._with_copies, self._first_planned(_without(program, finding), free)
+    def saving(self, finding: Finding, bytes_at_peak: int) -> Cost:
+        """If aliases need the copy's own buffer, it stays but takes no time, and what it holds at
+        the peak is the most that a deeper change could save."""
+        program, before = self._placement.program, self._with_copies
+        steps = list(program.steps)
+        steps[finding.step] = _made_free(steps[finding.step])
+        free = replace(program, steps=tuple(steps))
+        after = self._first_safe(_without(program, finding)) or Cost(
+            self._replanned(free).seconds, before.peak_bytes - bytes_at_peak
+        )
         # Best fit can have bad luck, but the plan in hand would gain this much as it is.
         certain = self._seconds - simulate(replace(self._placement, program=free)).seconds
         return Cost(
@@ -45,12 +51,12 @@ class WhatIf:
             max(0, before.peak_bytes - after.peak_bytes),
         )
 
-    def _first_planned(self, programs: Iterable[Program], last_resort: Program) -> Cost:
+    def _first_safe(self, programs: Iterable[Program]) -> Cost | None:
         for program in programs:
             with suppress(InputError, NoFitError):
                 validate(program)
                 return self._replanned(program)
-        return self._replanned(last_resort)
+        return None
 
     def _replanned(self, program: Program) -> Cost:
         plan = assign(program, self._placement.target, strategy="best-fit")
@@ -116,8 +122,3 @@ def _made_free(step: Step) -> Step:
     reads = tuple(replace(each, bytes=0) for each in step.reads)
     writes = tuple(replace(each, bytes=0) for each in step.writes)
     return replace(step, reads=reads, writes=writes, seconds=0.0)
-
-
-def _with_steps(program: Program, changed: Mapping[int, Step]) -> Program:
-    steps = tuple(changed.get(at, step) for at, step in enumerate(program.steps))
-    return replace(program, steps=steps)
