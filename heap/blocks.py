@@ -29,6 +29,7 @@ from heap.columns import (
     Column,
     Number,
     concatenated_ranges,
+    max_within,
     range_max,
     range_sum,
     reduce_groups,
@@ -83,6 +84,7 @@ class Blocks:
     hint: Column
     first_piece: Column
     pieces: Pieces
+    grain: int  # divides every offset, and the edges of every piece
 
     def __len__(self) -> int:
         return len(self.size)
@@ -96,7 +98,9 @@ class Blocks:
         pieces = Pieces(owner, *(column[rows] for column in self.pieces[1:]))
         columns = (self.size, self.alignment, self.pin, self.hint)
         size, alignment, pin, hint = (column[chosen] for column in columns)
-        return Blocks(size, alignment, pin, hint, np.append(0, np.cumsum(counts)), pieces)
+        return Blocks(
+            size, alignment, pin, hint, np.append(0, np.cumsum(counts)), pieces, self.grain
+        )
 
     def height(self, offsets: Column) -> int:
         return int((offsets + self.size).max(initial=0))
@@ -130,6 +134,48 @@ class Blocks:
         return Sections(first, stop, range_sum(first, stop, pieces.high - pieces.low, total))
 
     @cached_property
+    def extent(self) -> tuple[Column, Column]:
+        """The sections [first, stop) from each block's first piece to its last."""
+        first, stop, _ = self.sections
+        return self.reduce(np.minimum, first), self.reduce(np.maximum, stop)
+
+    @cached_property
+    def span(self) -> tuple[Column, Column]:
+        """The same in steps."""
+        return self.reduce(np.minimum, self.pieces.start), self.reduce(np.maximum, self.pieces.end)
+
+    @cached_property
+    def crowding(self) -> Column:
+        """The load of the fullest section that each block is live in."""
+        first, stop, load = self.sections
+        return self.reduce(np.maximum, max_within(load, first, stop))
+
+    @cached_property
+    def neighbours(self) -> Column:
+        """How many pieces overlap each block's pieces in time."""
+        first, stop, load = self.sections
+        begun = np.cumsum(np.bincount(first, minlength=len(load)))
+        ended = np.cumsum(np.bincount(stop, minlength=len(load)))
+        return self.reduce(np.add, begun[stop - 1] - ended[first] - 1)
+
+    @cached_property
+    def stride(self) -> int:
+        """The most that divides every offset of a packing in which each block rests on another.
+
+        Each alignment divides it or is a multiple of it.
+        """
+        lengths = np.concatenate([self.pieces.low, self.pieces.high, np.maximum(self.pin, 0)])
+        stride = int(np.gcd.reduce(lengths)) or 1
+        while (awkward := (stride % self.alignment != 0) & (self.alignment % stride != 0)).any():
+            stride = math.gcd(stride, np.gcd.reduce(self.alignment[awkward]))
+        return stride
+
+    @cached_property
+    def hollow(self) -> NDArray[np.bool_]:
+        """Whether a block has a piece that floats above its offset."""
+        return self.reduce(np.maximum, self.pieces.low) > 0
+
+    @cached_property
     def buckets(self) -> Buckets:
         start, end = self.pieces.start, self.pieces.end
         times = np.sort(np.concatenate([start, end]))
@@ -159,12 +205,12 @@ def to_blocks(problem: Problem) -> tuple[Blocks, Column]:
 
     pieces = _pieces(problem, block_of, members)
     # Every offset is a multiple of the grain, so the rest of a grain that is begun is lost too.
-    grain = math.gcd(np.gcd.reduce(alignment), np.gcd.reduce(pieces.low))
+    grain = math.gcd(np.gcd.reduce(alignment), np.gcd.reduce(pieces.low)) or 1
     if grain > 1:
         pieces = pieces._replace(high=round_up(pieces.high, grain))
     pieces = _disjoint(pieces, shared=np.diff(first_member) > 1)
     first_piece = np.append(0, np.cumsum(np.bincount(pieces.block, minlength=len(size))))
-    return Blocks(size, alignment, pin, hint, first_piece, pieces), block_of
+    return Blocks(size, alignment, pin, hint, first_piece, pieces, grain), block_of
 
 
 def _canonical_order(problem: Problem) -> Column:

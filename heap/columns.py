@@ -95,6 +95,13 @@ def max_within(values: Column, first: Column, stop: Column) -> Column:
     return result
 
 
+def rough_log2(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Within 0.09 of the logarithm, and unlike `numpy.log2` the same on every machine."""
+    mantissa, exponent = np.frexp(values)
+    estimate: NDArray[np.float64] = exponent + 2 * mantissa - 2
+    return estimate
+
+
 def _log2(values: Column) -> Column:
     exponent: Column = np.frexp(values)[1].astype(np.int64)
     return exponent - 1

@@ -2,10 +2,15 @@
 
 import numpy as np
 
+from heap import greedy
 from heap.blocks import Blocks
 from heap.columns import Column, sort_order
 from heap.problem import NONE, Problem
+from heap.search.lane import WORK_PER_EFFORT, Standing
+from heap.search.reorder import pass_work
+from heap.search.rounds import improve
 from heap.validation import find_overlap
+from heap.workers import Workers
 
 
 def broken_pins(problem: Problem, blocks: Blocks, block_of: Column) -> list[int]:
@@ -40,3 +45,27 @@ def overload(blocks: Blocks, capacity: int) -> Column:
     padding = np.maximum.accumulate(np.maximum(live.high - blocks.size[live.block], 0))
     count = np.argmax(np.cumsum(live.high - live.low) - padding > capacity) + 1
     return np.unique(live.block[:count])
+
+
+def core(blocks: Blocks, capacity: int, effort: float, workers: Workers) -> Column:
+    """Few blocks that are still too many for the capacity, given that all of them are.
+
+    Drop ever shorter runs of blocks, wherever the rest is quickly proved not to fit.
+    """
+    budget = min(effort, 1) * WORK_PER_EFFORT
+    kept = np.arange(len(blocks))
+    run = len(kept)
+    while run > 1:
+        run, at = (run + 1) // 2, 0
+        while at < len(kept) and budget > 0 and not workers.expired:
+            rest = np.delete(kept, slice(at, at + run))
+            fewer = blocks.take(rest)
+            offsets = greedy.race(fewer, greedy.GREEDY[:1], capacity, workers)
+            start = Standing(offsets, fewer.height(offsets), fewer.lower_bound, capacity)
+            outcome, spent = improve(fewer, start, budget / 8, 0, workers)
+            budget -= spent + pass_work(fewer)
+            if outcome.impossible:
+                kept = rest
+            else:
+                at += run
+    return kept

@@ -8,54 +8,71 @@ import numpy as np
 
 from heap.blocks import Blocks
 from heap.buffer import LIMIT
-from heap.columns import Column, max_within, sort_order
-from heap.kernels.fit import Fitter
+from heap.columns import Column, sort_order
+from heap.kernels.fit import Fitter, pull_forward
 from heap.problem import NONE
 from heap.workers import Workers
 
 _BLOCKS_PER_SLICE = 8192
+_SECTIONS_PER_TILE = 2048
+_SHORT_LIFE = 256  # sections, on average
 _FEW_PIECES = 500  # fewer are placed faster than a thread starts
 
 
-def duration(blocks: Blocks) -> Column:
-    """Steps from a block's first start to its last end."""
-    pieces = blocks.pieces
-    return blocks.reduce(np.maximum, pieces.end) - blocks.reduce(np.minimum, pieces.start)
+def _product(a: Column, b: Column) -> Column:
+    """Integers that sort as a * b does, to nine digits, and cannot overflow."""
+    bits: Column = (a.astype(float) * b).view(np.int64)
+    return bits >> 22
 
 
-def by_size(blocks: Blocks) -> Column:
-    """XLA's spatial order."""
-    return sort_order(-blocks.size, -duration(blocks))
+def _duration(blocks: Blocks) -> Column:
+    start, end = blocks.span
+    return end - start
 
 
-def by_duration(blocks: Blocks) -> Column:
-    """XLA's temporal order."""
-    return sort_order(-duration(blocks), -blocks.size)
+def _lifetime(blocks: Blocks) -> Column:
+    return blocks.reduce(np.add, blocks.pieces.end - blocks.pieces.start)
 
 
-def by_area(blocks: Blocks) -> Column:
-    pieces = blocks.pieces
-    area = (pieces.end - pieces.start) * (pieces.high - pieces.low).astype(float)
-    return sort_order(-blocks.reduce(np.add, area))
-
-
-def by_load(blocks: Blocks) -> Column:
-    """Blocks of the fullest moment first."""
-    first, stop, load = blocks.sections
-    fullest = blocks.reduce(np.maximum, max_within(load, first, stop))
-    return sort_order(-fullest, -duration(blocks), -blocks.size)
+# Reasons for a block to go first: the more it has, the sooner.
+TRAITS: dict[str, Callable[[Blocks], Column]] = {
+    "size": lambda blocks: blocks.size,
+    "duration": _duration,
+    "area": lambda blocks: _product(blocks.size, _lifetime(blocks)),
+    "crowding": lambda blocks: blocks.crowding,
+    "neighbours": lambda blocks: blocks.neighbours,
+    "nuisance": lambda blocks: _product(blocks.size, blocks.neighbours),
+    "early": lambda blocks: -blocks.span[0],
+    "late": lambda blocks: blocks.span[1],
+}
 
 
 class Pass(NamedTuple):
     """One way to place every block."""
 
-    order: Callable[[Blocks], Column]
+    traits: tuple[str, ...]  # each breaks the ties of those before it
     tightest: bool = False  # best fit, rather than first fit
     hinted: bool = False  # hinted blocks go first, each to its hint if that is free
 
 
-BEST_FIT = (Pass(by_size, tightest=True), Pass(by_duration, tightest=True))
-GREEDY = (Pass(by_size), Pass(by_duration), Pass(by_area), Pass(by_load), *BEST_FIT)
+# XLA's spatial and temporal orders.
+BEST_FIT = (Pass(("size", "duration"), tightest=True), Pass(("duration", "size"), tightest=True))
+
+# An order that has a direction in time comes with its mirror image.
+GREEDY = (
+    Pass(("crowding", "duration", "size")),
+    Pass(("nuisance",)),
+    Pass(("size", "early")),
+    Pass(("size", "late")),
+    Pass(("crowding", "early", "size")),
+    Pass(("crowding", "late", "size")),
+    Pass(("area",)),
+    Pass(("duration", "size")),
+    Pass(("neighbours", "size")),
+    Pass(("early", "size")),
+    Pass(("late", "size")),
+    *BEST_FIT,
+)
 
 
 def race(blocks: Blocks, passes: Sequence[Pass], goal: int, workers: Workers) -> Column:
@@ -64,7 +81,7 @@ def race(blocks: Blocks, passes: Sequence[Pass], goal: int, workers: Workers) ->
     A pass stops as soon as it cannot win, so timing changes the work done but not the winner.
     """
     if (blocks.hint != NONE).any():
-        passes = (passes[0]._replace(hinted=True), *passes)
+        passes = (BEST_FIT[0]._replace(hinted=True), *passes)
     lock = threading.Lock()
     best = (LIMIT, 0)  # the winner so far: its height, counted as at least `goal`, and its number
     winner = np.zeros(0, np.int64)
@@ -76,26 +93,34 @@ def race(blocks: Blocks, passes: Sequence[Pass], goal: int, workers: Workers) ->
             late = workers.expired if number else workers.cancelled  # the first always finishes
             return late or (max(height, goal), number) > best
 
-        offsets = None if hopeless(0) else place(blocks, passes[number], hopeless)
-        with lock:
-            if (
-                offsets is not None
-                and (score := (max(blocks.height(offsets), goal), number)) < best
-            ):
-                best, winner = score, offsets
+        if hopeless(0):
+            return
+        traits, tightest, hinted = passes[number]
+        order = sort_order(*(-TRAITS[trait](blocks) for trait in traits))
+        offsets = place(blocks, order, hopeless, tightest=tightest, hinted=hinted)
+        if offsets is not None:
+            with lock:
+                if (score := (max(blocks.height(offsets), goal), number)) < best:
+                    best, winner = score, offsets
 
-    blocks.buckets  # noqa: B018 (computed once, before the threads all want it)
     workers.map(run, range(len(passes)), small=len(blocks.pieces.start) < _FEW_PIECES)
     return winner
 
 
-def place(blocks: Blocks, how: Pass, hopeless: Callable[[int], bool]) -> Column | None:
-    """Run one pass, unless the height on the way becomes `hopeless`."""
-    order = how.order(blocks)
-    wishes = blocks.hint if how.hinted else np.full(len(blocks), NONE)
+def place(
+    blocks: Blocks,
+    order: Column,
+    hopeless: Callable[[int], bool],
+    *,
+    tightest: bool = False,
+    hinted: bool = False,
+) -> Column | None:
+    """Place the blocks in order, pinned ones first, unless the height on the way is `hopeless`."""
+    wishes = blocks.hint if hinted else np.full(len(blocks), NONE)
     if (settled := 2 * (blocks.pin != NONE) + (wishes != NONE)).any():
         order = order[sort_order(-settled[order])]
-    fitter = Fitter(blocks.buckets, how.tightest)
+    order = _fullest_first(blocks, order)
+    fitter = Fitter(blocks.buckets, tightest)
     offsets = np.empty(len(blocks), np.int64)
     for first in range(0, len(order), _BLOCKS_PER_SLICE):
         chosen = order[first : first + _BLOCKS_PER_SLICE]
@@ -105,3 +130,20 @@ def place(blocks: Blocks, how: Pass, hopeless: Callable[[int], bool]) -> Column 
         if hopeless(fitter.height):
             return None
     return offsets
+
+
+def _fullest_first(blocks: Blocks, order: Column) -> Column:
+    """An order that gives the same offsets, but takes time tile by tile, the fullest first.
+
+    Only the order of blocks that overlap matters. Staying in one place keeps the index in the
+    cache, and starting at the peak shows at once whether a pass can win.
+    """
+    first, stop = blocks.extent
+    if len(order) <= _BLOCKS_PER_SLICE or not 0 < (stop - first).mean() <= _SHORT_LIFE:
+        return order
+    load = blocks.sections.load
+    peaks = np.maximum.reduceat(load, np.arange(0, len(load), _SECTIONS_PER_TILE))
+    first, stop = first[order], stop[order]
+    turn = sort_order(sort_order(-peaks))[first // _SECTIONS_PER_TILE]
+    pull_forward(first.data, stop.data, turn.data, len(load))
+    return order[sort_order(turn)]

@@ -1,5 +1,6 @@
 """The front door: from a problem to a packing."""
 
+import math
 import numbers
 from collections.abc import Callable, Iterable
 
@@ -9,14 +10,18 @@ from numpy.typing import ArrayLike
 from heap import conflicts, greedy
 from heap.blocks import to_blocks
 from heap.buffer import whole
+from heap.columns import Column
 from heap.errors import InputError
 from heap.packing import Packing
 from heap.problem import Problem
+from heap.search.lane import WORK_PER_EFFORT, Standing
+from heap.search.rounds import improve
 from heap.workers import Workers
 
 Allocator = Callable[[Problem], ArrayLike]
 
 STRATEGIES = ("best-fit", "greedy", "search")
+DEFAULT_EFFORT = 5.0
 
 
 def pack(
@@ -61,17 +66,26 @@ def pack(
         blocks, block_of = to_blocks(problem)
         bound = blocks.lower_bound
 
+        def members(chosen: Column) -> Iterable[int]:
+            return map(int, np.flatnonzero(np.isin(block_of, chosen)))
+
         def infeasible(culprits: Iterable[int]) -> Packing:
             return Packing(problem, capacity, bound, None, tuple(problem[i] for i in culprits))
 
         if culprits := conflicts.broken_pins(problem, blocks, block_of):
             return infeasible(culprits)
         if capacity is not None and bound > capacity:
-            crowd = conflicts.overload(blocks, capacity)
-            return infeasible(np.flatnonzero(np.isin(block_of, crowd)).tolist())
+            return infeasible(members(conflicts.overload(blocks, capacity)))
 
         passes = greedy.BEST_FIT if strategy == "best-fit" else greedy.GREEDY
         offsets = greedy.race(blocks, passes, bound if capacity is None else capacity, crew)
+        standing = Standing(offsets, blocks.height(offsets), bound, capacity)
+        if strategy == "search":
+            if effort is None:
+                effort = DEFAULT_EFFORT if time_limit is None else math.inf
+            standing, _ = improve(blocks, standing, effort * WORK_PER_EFFORT, seed, crew)
+            bound = standing.bound
+            if standing.impossible:
+                return infeasible(members(conflicts.core(blocks, standing.goal, effort, crew)))
 
-    fits = capacity is None or blocks.height(offsets) <= capacity
-    return Packing(problem, capacity, bound, offsets[block_of] if fits else None)
+    return Packing(problem, capacity, bound, standing.offsets[block_of] if standing.fits else None)

@@ -1,7 +1,13 @@
 """Hot loops, in Cython's pure-Python mode. Uncompiled, they give the same results more slowly."""
 
+from __future__ import annotations
+
 import functools
 import warnings
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 @functools.cache
@@ -13,3 +19,8 @@ def warn_uncompiled() -> None:
         RuntimeWarning,
         stacklevel=2,
     )
+
+
+def floats(array: NDArray[np.float64]) -> memoryview[float]:
+    """`array.data`, which numpy's annotations take to hold integers."""
+    return cast("memoryview[float]", array.data)

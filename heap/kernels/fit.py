@@ -382,6 +382,21 @@ class Fitter:
         self.partial_end[bucket] = end + 4
 
 
+def pull_forward(first: Ints, stop: Ints, turn: Ints, sections: int) -> None:
+    """Lower each block's turn to that of any later block whose sections [first, stop) it meets."""
+    soonest: Ints = np.full(sections, UNBOUNDED, np.int64).data
+    block: i64
+    section: i64
+    with cython.nogil:
+        for block in range(len(turn) - 1, -1, -1):
+            least: i64 = turn[block]
+            for section in range(first[block], stop[block]):
+                least = min(least, soonest[section])
+            for section in range(first[block], stop[block]):
+                soonest[section] = least
+            turn[block] = least
+
+
 @cython.cfunc
 @cython.inline
 @cython.nogil

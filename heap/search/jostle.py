@@ -1,0 +1,75 @@
+"""Lower the ceiling a little, and let the blocks above it push their way in.
+
+This takes blocks of any shape, and is the strongest lane for colocation groups.
+"""
+
+import math
+
+import numpy as np
+
+from heap.blocks import Blocks
+from heap.columns import Column, concatenated_ranges, sort_order
+from heap.kernels.jostle import Jostler
+from heap.problem import NONE
+from heap.search.lane import SETUP_WORK, WORK_PER_PREPARED, WORK_PER_SCANNED, Ladder, Standing
+
+
+class Crowd:
+    """Blocks as the kernel reads them: pieces in order of first section, and bytes in `unit`s.
+
+    Block b has `pieces[first_piece[b] : first_piece[b + 1]]`. Every `spacing`-th piece is a
+    *mark*, with a list in `earlier` of the pieces before it that are still live when it starts.
+    So whatever overlaps a piece is in its mark's list or follows its mark. The longer the lists,
+    the further apart the marks, which keeps the total linear.
+    """
+
+    def __init__(self, blocks: Blocks, offsets: Column) -> None:
+        self.unit = unit = math.gcd(blocks.stride, np.gcd.reduce(offsets))
+        first, stop, _ = blocks.sections
+        owner, _, _, low, high = blocks.pieces
+        order = sort_order(first)
+        self.first_piece, self.pieces = blocks.first_piece, sort_order(order)
+        self.block, self.first, self.stop = owner[order], first[order], stop[order]
+        self.low, self.high = low[order] // unit, high[order] // unit
+        self.alignment = blocks.alignment // np.gcd(blocks.alignment, unit)
+        self.pinned = blocks.pin != NONE
+
+        area = np.bincount(owner, (stop - first) * (high - low).astype(float), len(blocks))
+        root = np.sqrt(area / area.max())
+        self.weight = 1 + (4096 * root * np.sqrt(root)).astype(np.int64)
+
+        numbers = np.arange(len(order))
+        outlived = np.searchsorted(self.first, self.stop)  # the first piece to start after each
+        self.spacing = max(16, int((outlived - numbers).sum()) // len(order) // 2)
+        first_mark = numbers // self.spacing + 1
+        counts = (outlived - 1) // self.spacing + 1 - first_mark
+        marks = concatenated_ranges(first_mark, counts)
+        self.earlier = np.repeat(numbers, counts)[sort_order(marks)]
+        self.first_earlier = np.append(0, np.cumsum(np.bincount(marks, minlength=first_mark[-1])))
+
+
+class Jostle:
+    def __init__(self, blocks: Blocks, seed: int, ladder: Ladder) -> None:
+        self._blocks, self._seed, self._ladder = blocks, seed, ladder
+        self._jostler: Jostler | None = None
+        self._unit = 1
+
+    def step(self, standing: Standing, work: int) -> tuple[Standing, int]:
+        blocks, ladder = self._blocks, self._ladder
+        if self._jostler is None:
+            crowd = Crowd(blocks, standing.offsets)
+            self._jostler, self._unit = Jostler(crowd, self._seed), crowd.unit
+            return standing, SETUP_WORK // 2 + WORK_PER_PREPARED * len(blocks.pieces.start)
+
+        overhead = 0
+        if ladder.moved(standing):
+            self._offsets = standing.offsets // self._unit
+            highest = (ladder.target - blocks.size) // self._unit
+            self._jostler.aim(self._offsets.data, highest.data)
+            overhead = SETUP_WORK // 20 + WORK_PER_SCANNED * len(blocks)
+        work = self._jostler.run(work) + overhead
+        ladder.spent += work
+        if not self._jostler.waiting:
+            offsets = self._offsets * self._unit
+            standing = standing.with_packing(offsets, blocks.height(offsets))
+        return standing, work

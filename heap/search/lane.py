@@ -1,0 +1,78 @@
+"""What all lanes share: what is known so far, and how work is counted."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from heap.columns import Column
+from heap.problem import NONE
+
+# Work is counted in turns of a kernel's inner loop. These are the rates for everything else.
+WORK_PER_EFFORT = 700_000_000
+STEP_WORK = 1_000_000  # the most that a kernel does before Python looks up
+SETUP_WORK = 300_000  # the fixed cost of the numpy calls around a kernel
+WORK_PER_SCANNED = 10  # a piece that numpy looks at
+WORK_PER_PREPARED = 300  # a piece that is laid out for a kernel
+WORK_PER_FITTED = 900  # a piece that first fit places
+
+
+class Standing(NamedTuple):
+    """The best packing so far, even if it is above the capacity, and a height that none is below."""
+
+    offsets: Column
+    height: int
+    bound: int
+    capacity: int | None
+
+    @property
+    def goal(self) -> int:
+        return self.bound if self.capacity is None else self.capacity
+
+    @property
+    def fits(self) -> bool:
+        return self.capacity is None or self.height <= self.capacity
+
+    @property
+    def impossible(self) -> bool:
+        return self.bound > self.goal
+
+    @property
+    def settled(self) -> bool:
+        return self.height <= self.goal or self.impossible
+
+    def with_packing(self, offsets: Column, height: int) -> Standing:
+        return self._replace(offsets=offsets, height=height) if height < self.height else self
+
+    def with_bound(self, bound: int) -> Standing:
+        return self._replace(bound=max(self.bound, bound))
+
+
+class Lane(Protocol):
+    def step(self, standing: Standing, work: int) -> tuple[Standing, int]:
+        """Do about this much work. Returns what is known now, and the work done."""
+
+
+class Ladder:
+    """Heights to aim for, between the best so far and the goal.
+
+    The `rung` is how often the distance is halved. A target that takes too long gives way to an
+    easier one, and after the easiest comes the hardest again, each with more patience.
+    """
+
+    def __init__(self, rungs: range, patience: float) -> None:
+        self.target = NONE
+        self.spent = 0
+        self._rungs, self._patience = rungs, patience
+        self._failures = 0
+
+    def moved(self, standing: Standing) -> bool:
+        """Choose a new target if the old one is met, refuted or overdue, and say if so."""
+        if standing.goal <= self.target < standing.height:
+            if self.spent < self._patience:
+                return False
+            self._failures += 1
+            self._patience *= 1.25
+        rung = self._rungs[self._failures % len(self._rungs)]
+        self.target = standing.height - max((standing.height - standing.goal) >> rung, 1)
+        self.spent = 0
+        return True

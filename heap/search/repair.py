@@ -1,0 +1,119 @@
+"""Free the blocks around the highest one, hold the others still, and search that window."""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+
+from heap.blocks import Blocks, Pieces
+from heap.columns import Column, round_up
+from heap.kernels.skyline import Search
+from heap.problem import NONE
+from heap.search.lane import SETUP_WORK, WORK_PER_PREPARED, WORK_PER_SCANNED, Standing
+from heap.search.terrain import Terrain, dive_work
+
+_NARROWEST, _WIDEST = 64, 1500  # blocks to free
+_DIVES_PER_WINDOW = 10
+
+
+@dataclass
+class _Window:
+    free: Column
+    terrain: Terrain
+    search: Search
+    patience: int
+
+
+class Repair:
+    def __init__(self, blocks: Blocks, start: Standing, seed: int) -> None:
+        self._blocks = blocks
+        self._draw = random.Random(seed).random
+        self._movable = (blocks.pin == NONE) & ~blocks.hollow & (np.diff(blocks.first_piece) > 0)
+        # A repair that leaves another peak as high is progress too, but only this lane sees it.
+        self._offsets, self._height = start.offsets, start.height
+        self._width = _NARROWEST
+        self._window: _Window | None = None
+
+    def step(self, standing: Standing, work: int) -> tuple[Standing, int]:
+        window = self._window
+        if window is None:
+            if standing.height < self._height:
+                self._offsets, self._height = standing.offsets, standing.height
+            self._window = window = self._open(standing.goal)
+            if window is None:
+                self._widen()
+            work = 2 * SETUP_WORK + WORK_PER_SCANNED * len(self._blocks.pieces.start)
+            return standing, work + WORK_PER_PREPARED * (len(window.terrain.blocks) if window else 0)
+
+        work = window.search.run(min(work, window.patience))
+        window.patience -= work
+        if window.search.solved:
+            found = window.terrain.block_offsets(window.search.offsets())
+            self._offsets = self._offsets.copy()
+            self._offsets[window.free] = found[: len(window.free)]
+            self._height = self._blocks.height(self._offsets)
+            self._window = None
+        elif window.search.refuted or window.patience <= 0:
+            self._widen()
+            self._window = None
+        return standing.with_packing(self._offsets, self._height), work
+
+    def _widen(self) -> None:
+        self._width += self._width // 8
+        if self._width > min(2 * len(self._blocks), _WIDEST):
+            self._width = _NARROWEST
+
+    def _open(self, goal: int) -> _Window | None:
+        """Choose blocks to free and a height to bring them down to, unless that is hopeless."""
+        blocks, offsets, draw = self._blocks, self._offsets, self._draw
+        highest = np.flatnonzero(offsets + blocks.size == self._height)
+        culprit = highest[int(draw() * len(highest))]
+        if not self._movable[culprit]:
+            return None
+        target = self._height - max((self._height - goal) >> int(4 * draw()), 1)
+
+        first, stop = blocks.extent
+        centre = first[culprit] + (stop[culprit] - first[culprit]) * draw()
+        distance = np.maximum(centre - first, stop - centre)
+        distance[culprit] = 0
+        depth = int(offsets[culprit] * draw()) if draw() < 0.3 else 0  # sometimes keep the base
+        free = np.flatnonzero(self._movable & (offsets >= min(depth, offsets[culprit])))
+        if len(free) > self._width:
+            free = free[distance[free] <= np.partition(distance[free], self._width)[self._width]]
+
+        window = _among_others(blocks, offsets, free, target)
+        if window.lower_bound > target:
+            return None
+        terrain = Terrain(window)
+        search = Search(terrain, int(draw() * 2**31))
+        search.aim(target, terrain.slack(target).data)
+        return _Window(free, terrain, search, _DIVES_PER_WINDOW * dive_work(window))
+
+
+def _among_others(blocks: Blocks, offsets: Column, free: Column, target: int) -> Blocks:
+    """The `free` blocks, and then, as pinned blocks, whatever is in their way below `target`."""
+    moving = blocks.take(free)
+    start, end = moving.pieces.start.min(), moving.pieces.end.max()
+    held = np.ones(len(blocks), bool)
+    held[free] = False
+    others = blocks.pieces.take((blocks.pieces.start < end) & (start < blocks.pieces.end))
+    others = others.take(held[others.block] & (offsets[others.block] + others.low < target))
+    pin = offsets[others.block] + others.low
+    size = np.minimum(others.high - others.low, target - pin)
+    numbers = np.arange(len(pin))
+    fixed = Pieces(
+        block=len(free) + numbers,
+        start=np.maximum(others.start, start),
+        end=np.minimum(others.end, end),
+        low=np.zeros_like(pin),
+        high=round_up(size, blocks.grain),
+    )
+    return Blocks(
+        size=np.append(moving.size, size),
+        alignment=np.append(moving.alignment, np.full_like(pin, blocks.grain)),
+        pin=np.append(moving.pin, pin),
+        hint=np.full(len(free) + len(pin), NONE),
+        first_piece=np.append(moving.first_piece, moving.first_piece[-1] + 1 + numbers),
+        pieces=Pieces(*map(np.append, moving.pieces, fixed)),
+        grain=blocks.grain,
+    )
