@@ -1,6 +1,8 @@
 """Static allocation: give every interval of time an offset in one heap."""
 
 from heap.buffer import Buffer, Gap
+from heap.comparison import compare
+from heap.csv_file import read_csv, write_csv
 from heap.drawing import plot
 from heap.errors import (
     AlignmentError,
@@ -35,6 +37,9 @@ __all__ = [
     "PackingError",
     "Problem",
     "check",
+    "compare",
     "pack",
     "plot",
+    "read_csv",
+    "write_csv",
 ]

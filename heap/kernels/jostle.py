@@ -230,7 +230,11 @@ class Jostler:
             if alignment > 1 and low <= high:
                 low = (low + alignment - 1) // alignment * alignment
                 high -= high % alignment
-            if low <= high and (cost < least or high - low < tightest + self.coin()) and cost < IMMOVABLE:
+            if (
+                low <= high
+                and (cost < least or high - low < tightest + self.coin())
+                and cost < IMMOVABLE
+            ):
                 best, least, tightest = low if self.coin() else high, cost, high - low
         return best
 

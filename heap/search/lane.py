@@ -17,7 +17,7 @@ WORK_PER_FITTED = 900  # a piece that first fit places
 
 
 class Standing(NamedTuple):
-    """The best packing so far, even if it is above the capacity, and a height that none is below."""
+    """The best packing so far, even if it does not fit, and a height that none is below."""
 
     offsets: Column
     height: int

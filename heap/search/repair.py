@@ -43,7 +43,9 @@ class Repair:
             if window is None:
                 self._widen()
             work = 2 * SETUP_WORK + WORK_PER_SCANNED * len(self._blocks.pieces.start)
-            return standing, work + WORK_PER_PREPARED * (len(window.terrain.blocks) if window else 0)
+            return standing, work + WORK_PER_PREPARED * (
+                len(window.terrain.blocks) if window else 0
+            )
 
         work = window.search.run(min(work, window.patience))
         window.patience -= work

@@ -62,7 +62,10 @@ def _runners(blocks: Blocks, start: Standing, seed: int, workers: Workers) -> li
 
     free = blocks.pin == NONE
     pieces = len(blocks.pieces.start)
-    awkward = free & ((blocks.first_piece[1:] - blocks.first_piece[:-1] > 1) | (blocks.stride % blocks.alignment != 0))
+    awkward = free & (
+        (blocks.first_piece[1:] - blocks.first_piece[:-1] > 1)
+        | (blocks.stride % blocks.alignment != 0)
+    )
     knotty = 20 * int(awkward.sum()) > free.sum()  # blocks that the skyline places badly
     dense = blocks.neighbours.sum() > 1000 * pieces  # stacks too deep for local changes
     jostling, repairing, reordering = (12, 1, 0.5) if knotty else (1, 3, 0.2)
@@ -81,19 +84,19 @@ def _runners(blocks: Blocks, start: Standing, seed: int, workers: Workers) -> li
         descent = Ladder(range(1, 5), 8 * dive)
         runners += [
             _Runner(Whole(terrain, seeded(), None), 6 * whole, whole, entry=dive),
-            _Runner(Whole(terrain, seeded(), None), 0 if knotty else 6 * whole, 0, entry=later + dive),
+            _Runner(
+                Whole(terrain, seeded(), None), 0 if knotty else 6 * whole, 0, entry=later + dive
+            ),
             _Runner(Whole(terrain, seeded(), descent), whole, 2 * whole, entry=later + dive),
         ]
-    for rungs, entry in ((range(J0, 6), 0), (range(3, 6), later))[: 1 + knotty]:
-        jostle = Jostle(blocks, seeded(), Ladder(rungs, JP * STEP_WORK))
+    for rungs, entry in ((range(2, 6), 0), (range(3, 6), later))[: 1 + knotty]:
+        jostle = Jostle(blocks, seeded(), Ladder(rungs, 20 * STEP_WORK))
         runners.append(_Runner(jostle, jostling / (1 + knotty), jostling / (1 + knotty), entry))
     runners.append(_Runner(Repair(blocks, start, seeded()), 1, repairing, later))
     for _ in range(1 + dense):
         reorder = Reorder(blocks, seeded(), workers)
         runners.append(_Runner(reorder, reordering, reordering, later + pass_work(blocks)))
     return runners
-
-J0, JP = 2, 20
 
 
 def _round(runners: list[_Runner], standing: Standing, workers: Workers) -> Standing:

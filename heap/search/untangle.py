@@ -13,8 +13,8 @@ import numpy as np
 
 from heap.blocks import Blocks
 from heap.columns import Column
-from heap.search.lane import Standing
 from heap.problem import NONE
+from heap.search.lane import Standing
 
 MAX_PIECES = 3000  # it keeps a list of all pairs
 

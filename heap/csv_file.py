@@ -1,0 +1,257 @@
+"""MiniMalloc's CSV format, with a `colocation` column added. docs/heap.md describes it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from heap.buffer import Buffer, Gap
+from heap.errors import InputError
+from heap.files import PathLike, read_text, source_name, write_atomically
+from heap.packing import Packing
+from heap.problem import MAX_BUFFERS, NONE, Problem, number_labels
+
+Value = TypeVar("Value")
+
+_FIELDS = {
+    "id": ("id", "buffer", "buffer_id"),
+    "name": ("name",),  # stands in for `id`
+    "lower": ("lower", "start", "begin"),
+    "upper": ("upper", "end"),
+    "size": ("size",),
+    "alignment": ("alignment",),
+    "offset": ("offset",),
+    "hint": ("hint",),
+    "gaps": ("gaps",),
+    "colocation": ("colocation",),
+}
+_FIELD_OF = {title: field for field, titles in _FIELDS.items() for title in titles}
+_REQUIRED = ("lower", "upper", "size")
+_DELIMITERS = ",;\t|"
+_LINES_BEFORE_HEADER = 100
+_MAX_CELL = 1 << 24
+_END = "\0"  # a last line of our own, which an open quote would swallow
+
+_GAP = re.compile(r"(-?\d{1,30})-(-?\d{1,30})(?:@(\d{1,30}):(\d{1,30}))?")
+_WHOLE_DECIMAL = re.compile(r"([-+]?\d{1,30})[.,](?:00?|0{4,})")  # but 1.000 may be a thousand
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3}){1,9}")
+
+
+def read_csv(path: PathLike) -> Problem:
+    """Read a problem from a file, which may be gzipped, or from standard input for '-'.
+
+    `upper` is exclusive, but as in MiniMalloc a column named `end` is inclusive.
+    """
+    table = _Table(read_text(path), source_name(path))
+    names = table.column("id" if "id" in table.places else "name", _read_name)
+    last = int(table.inclusive)
+    columns: dict[str, Any] = {
+        "start": table.numbers("lower"),
+        "end": [upper + last for upper in table.numbers("upper")],
+        "size": table.numbers("size"),
+        "alignment": table.numbers("alignment", blank=1),
+        "offset": table.numbers("offset", blank=NONE),
+        "hint": table.numbers("hint", blank=NONE),
+        "colocation": number_labels(table.column("colocation", _read_label)),
+    }
+    gaps = table.column("gaps", lambda cell: _read_gaps(cell, last))
+    try:
+        return Problem.from_arrays(
+            **{key: values for key, values in columns.items() if values or not table.lines},
+            names=names or None,
+            gaps={row: held for row, held in enumerate(gaps) if held},
+        )
+    except InputError as error:
+        for row, line in enumerate(table.lines):  # find the row at fault
+            fields = {key: values[row] for key, values in columns.items() if values}
+            fields |= {k: None for k in ("offset", "hint", "colocation") if fields.get(k) == NONE}
+            try:
+                Buffer(names[row] if names else str(row), **fields, gaps=gaps[row] if gaps else ())
+            except InputError as fault:
+                raise InputError(f"{table.source}, row {line}: {fault}") from None
+        raise InputError(f"{table.source}: {error}") from None
+
+
+def write_csv(source: Problem | Packing, path: PathLike) -> None:
+    """Write a problem, or a packing as its problem with every offset fixed.
+
+    Columns that hold only their default are left out. A name ending in `.gz` is zipped.
+    """
+    if not isinstance(source, Problem | Packing):
+        raise InputError(f"expected a heap.Problem or a heap.Packing, not {type(source).__name__}")
+    problem = source if isinstance(source, Problem) else source.problem
+    offsets = source.offset if isinstance(source, Problem) else source.offsets
+    columns: dict[str, Sequence[object]] = {
+        "id": [_write_name(name) for name in problem.names],
+        "lower": problem.start.tolist(),
+        "upper": problem.end.tolist(),
+        "size": problem.size.tolist(),
+    }
+    if (problem.alignment != 1).any():
+        columns["alignment"] = problem.alignment.tolist()
+    if (problem.hint != NONE).any():
+        columns["hint"] = problem.hint.tolist()
+    if problem._gaps:
+        columns["gaps"] = [row["gaps"] for row in problem.records()]
+    for title, values in (("colocation", problem.colocation), ("offset", offsets)):
+        if np.any(values != NONE):
+            columns[title] = ["" if value == NONE else value for value in values.tolist()]
+    rows = (",".join(map(str, row)) for row in zip(*columns.values(), strict=True))
+    write_atomically(path, "\n".join([",".join(columns), *rows, ""]))
+
+
+class _Table:
+    """The cells under a file's header, and the line that each row is on."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self.source = source
+        stream = io.StringIO(text, newline="")
+        self._header_line, self._delimiter, self._titles = self._find_header(stream)
+        self.places = self._place_fields()
+        self.inclusive = self._titles[self.places["upper"]] == "end"
+        if self.inclusive and "name" in self.places and "id" not in self.places:
+            raise self._error(
+                self._header_line,
+                "`end` is inclusive in MiniMalloc's files but exclusive in `Problem.records()`, "
+                "and this could be either: rename it `upper` if it is exclusive, or else rename "
+                "`name` to `id`",
+            )
+        self.lines: list[int] = []
+        self._cells: dict[str, list[str]] = {field: [] for field in self.places}
+        limit = csv.field_size_limit(_MAX_CELL)
+        try:
+            self._read_rows(stream)
+        finally:
+            csv.field_size_limit(limit)
+
+    def _find_header(self, stream: Iterator[str]) -> tuple[int, str, list[str]]:
+        nearest: tuple[int, set[str]] = (0, set())
+        for number, line in enumerate(islice(stream, _LINES_BEFORE_HEADER), start=1):
+            for delimiter in _DELIMITERS:
+                cells = next(
+                    csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
+                )
+                titles = ["_".join(cell.strip("# \t").lower().split()) for cell in cells]
+                fields = {_FIELD_OF[title] for title in titles if title in _FIELD_OF}
+                if fields.issuperset(_REQUIRED):
+                    return number, delimiter, titles
+                if len(fields) > len(nearest[1]):
+                    nearest = number, fields
+        if len(nearest[1]) > 1:
+            missing = " or ".join(f"`{field}`" for field in _REQUIRED if field not in nearest[1])
+            raise self._error(nearest[0], f"the header has no {missing} column")
+        raise InputError(f"{self.source} has no header row, such as `id,lower,upper,size`")
+
+    def _place_fields(self) -> dict[str, int]:
+        places: dict[str, int] = {}
+        for place, title in enumerate(self._titles):
+            if title in _FIELD_OF and places.setdefault(_FIELD_OF[title], place) != place:
+                first = self._titles[places[_FIELD_OF[title]]]
+                raise self._error(self._header_line, f"`{first}` and `{title}` are the same column")
+        return places
+
+    def _read_rows(self, stream: Iterator[str]) -> None:
+        reader = csv.reader(chain(stream, [_END]), delimiter=self._delimiter, skipinitialspace=True)
+        width = len(self._titles)
+        wanted = [(place, self._cells[field].append) for field, place in self.places.items()]
+        following = self._header_line + 1
+        try:
+            for cells in reader:
+                line, following = following, self._header_line + reader.line_num + 1
+                if cells and cells[-1].endswith(_END):
+                    if cells != [_END]:
+                        raise self._error(line, "a quote is never closed")
+                    break
+                text = "".join(cells).strip()
+                if not text or (
+                    text[0] == "#" and not any(map(str.isdigit, map(str.strip, cells)))
+                ):
+                    continue
+                if len(cells) > width and "".join(cells[width:]).strip():
+                    raise self._error(line, f"{len(cells)} cells, but the header has {width}")
+                if len(self.lines) == MAX_BUFFERS:
+                    raise self._error(line, f"more buffers than the limit of {MAX_BUFFERS:,}")
+                cells += [""] * (width - len(cells))
+                self.lines.append(line)
+                for place, append in wanted:
+                    append(cells[place])
+        except csv.Error as cause:
+            raise self._error(following, str(cause)) from None
+
+    def column(self, field: str, read: Callable[[str], Value]) -> list[Value]:
+        """A field's values, or none if it is absent. `read` raises ValueError on a bad cell."""
+        values = []
+        for line, cell in zip(self.lines, self._cells.get(field, ()), strict=False):
+            try:
+                values.append(read(cell))
+            except ValueError as cause:
+                shown = repr(cell.strip()[:40]) if cell.strip() else "empty"
+                title = self._titles[self.places[field]]
+                raise self._error(line, f"`{title}` is {shown}, but {cause}") from None
+        return values
+
+    def numbers(self, field: str, blank: int | None = None) -> list[int]:
+        def read(cell: str) -> int:
+            cell = cell.strip()
+            if not cell and blank is not None:
+                return blank
+            if decimal := _WHOLE_DECIMAL.fullmatch(cell):
+                cell = decimal[1]
+            elif self._delimiter == "," and _THOUSANDS.fullmatch(cell):
+                cell = cell.replace(",", "")
+            try:
+                return int(cell)
+            except ValueError:
+                raise ValueError("must be a whole number, written out in digits") from None
+
+        try:
+            return list(map(int, self._cells.get(field, ())))
+        except ValueError:
+            return self.column(field, read)
+
+    def _error(self, line: int, cause: str) -> InputError:
+        return InputError(f"{self.source}, row {line}: {cause}")
+
+
+def _read_label(cell: str) -> int | str | None:
+    cell = cell.strip()
+    if number := re.fullmatch(r"(-1|[0-9]{1,19})(?:\.0+)?", cell):
+        return None if number[1] == "-1" else int(number[1])
+    return cell or None
+
+
+def _read_gaps(cell: str, last: int) -> list[Gap]:
+    gaps = []
+    for word in cell.split():
+        if not (match := _GAP.fullmatch(word)):
+            raise ValueError("must be a list like `3-5 8-9@0:64`")
+        start, end, low, high = map(int, match.groups("0"))
+        gaps.append(Gap(start, end + last, low, high))
+    return gaps
+
+
+def _needs_guard(name: str) -> bool:
+    """Whether a name takes an apostrophe, lest it run as a formula or lose its outer spaces."""
+    bare = name.lstrip("'")
+    return not bare or bare != bare.strip() or bare[0] in "=+-@"
+
+
+def _read_name(cell: str) -> str:
+    if cell.startswith("'") and _needs_guard(cell[1:]):
+        return cell[1:]
+    if not cell.strip():
+        raise ValueError("every buffer needs one")
+    return cell.strip()
+
+
+def _write_name(name: str) -> str:
+    if re.search("[\0\ud800-\udfff]", name):
+        raise InputError(f"the name {name!r} cannot be written to a text file")
+    cell = "'" + name if _needs_guard(name) else name
+    if re.search(r'[,;\t|"\r\n]', cell):  # a spreadsheet may split at any of these
+        return '"' + cell.replace('"', '""') + '"'
+    return cell
