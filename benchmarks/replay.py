@@ -18,6 +18,7 @@ from mutations import MUTATIONS, mutants
 
 import msa
 import msa.strategies
+from msa.model.blocks import exclusive
 
 ROOT = Path(__file__).resolve().parents[1]
 CPU_ALTERNATE_BYTES = 32 << 20
@@ -129,7 +130,21 @@ def why_harmless(plan, mutant):
         and max(old.start, new.start) < min(old.end, new.end)
         and max(old.offset, new.offset) < min(old.offset + old.size, new.offset + new.size)
     ]
-    return "unexplained" if met else "it moved into free room"
+    notes = {why_they_can_share(mutant.program, old, new) for old in met}
+    return "; ".join(sorted(notes)) or "it moved into free room"
+
+
+def why_they_can_share(program, *pair):
+    first, second = sorted(pair, key=lambda each: each.start)
+    readers = [at for at in program.readers[first.value] if second.start <= at < first.end]
+    if readers and all(
+        exclusive(*(program.block_of[i] for i in (at, second.start))) for at in readers
+    ):
+        return "it shares room with a value of another arm"
+    writes = program.steps[second.start].writes
+    if first.offset == second.offset and any(first.value in w.may_overwrite for w in writes):
+        return "it became an update in place that the step allows"
+    return "unexplained"
 
 
 def mutate(plans):

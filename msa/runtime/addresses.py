@@ -48,9 +48,10 @@ class Addresses:
         return value.size > 0 and not isinstance(value.space, int)
 
     def of_input(self, actor: Actor, name: str) -> Slice:
-        """Where the caller puts a parameter or a constant."""
+        """Where the caller puts a parameter or a constant, and finds it again unless donated."""
         memory: Memory = ALTERNATE if self._program.values[name].space == ALTERNATE else DEFAULT
-        return self._destination(_Request(actor, name, memory, 0, 1))
+        end = 1 if name in self._program.donated else len(self._program.steps)
+        return self._destination(_Request(actor, name, memory, 0, end))
 
     def of_access(self, actor: Actor, name: str) -> Slice:
         program, at = self._program, actor.step

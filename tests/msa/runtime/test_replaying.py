@@ -44,6 +44,14 @@ def test_corpus_plans_replay_clean(shared, case, devices, strategy):
     )
 
 
+@pytest.mark.parametrize("case", ["host_and_branches", "gpt_scan_train", "ring_attention"])
+def test_xlas_own_plans_replay_clean_at_their_real_offsets(shared, case):
+    folder = shared / "corpus" / f"{case}.v5e"
+    program, dump = msa.read_hlo(folder / "xla.hlo.gz"), folder / "xla-buffer-assignment.txt.gz"
+    plan = msa.read_buffer_assignment(dump, program, msa.Target.preset("tpu-v5e"))
+    assert plan.copies and objection(msa.replay, plan) is None
+
+
 @pytest.fixture(scope="module")
 def plan():
     """A real program with a send, a recv, a branch and a loop."""
