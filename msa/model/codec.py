@@ -52,7 +52,7 @@ def encode(item: Any) -> Any:
     if isinstance(item, Shape):
         return str(item)
     if dataclasses.is_dataclass(item):
-        pairs = _defaults(type(item))  # type: ignore[arg-type]
+        pairs = saved_fields(type(item)).items()  # type: ignore[arg-type]
         return {key: value for key, default in pairs if (value := getattr(item, key)) != default}
     if hasattr(item, "tolist"):  # numpy's numbers and arrays
         return item.tolist()
@@ -60,9 +60,9 @@ def encode(item: Any) -> Any:
 
 
 @cache
-def _defaults(kind: type) -> list[tuple[str, Any]]:
-    saved = (each for each in dataclasses.fields(kind) if each.metadata.get("saved", each.compare))
-    return [(each.name, each.default) for each in saved]
+def saved_fields(kind: type) -> dict[str, Any]:
+    """Each field's default. One that may hold any `object` has no form in JSON, and is left out."""
+    return {each.name: each.default for each in dataclasses.fields(kind) if each.type != "object"}
 
 
 def decoder(kind: Any) -> Decoder:
@@ -85,9 +85,9 @@ def decoder(kind: Any) -> Decoder:
     hints = typing.get_type_hints(kind)
     if issubclass(kind, tuple):
         return _row([decoder(each) for each in hints.values()], kind)
-    defaults = _defaults(kind)
-    required = [key for key, default in defaults if default is dataclasses.MISSING]
-    return record({key: hints[key] for key, _ in defaults}, required, kind)
+    defaults = saved_fields(kind)
+    required = [key for key, default in defaults.items() if default is dataclasses.MISSING]
+    return record({key: hints[key] for key in defaults}, required, kind)
 
 
 def record(fields: Mapping[str, Any], required: list[str], make: Callable[..., Any]) -> Decoder:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from heap.files import PathLike, read_text, source_name, write_atomically
-from msa.model.codec import Decoder, Mismatch, encode, expected, record
+from msa.model.codec import Decoder, Mismatch, encode, expected, record, saved_fields
 from msa.model.errors import InputError
 from msa.model.garbage import collector_paused
 from msa.model.parts import Value
@@ -136,9 +136,7 @@ def _check_header(document: dict[str, Any]) -> None:
 @cache
 def _plan_decoder() -> Decoder:
     hints = typing.get_type_hints(Program)
-    program_fields = {
-        each.name: hints[each.name] for each in dataclasses.fields(Program) if each.compare
-    }
+    program_fields = {key: hints[key] for key in saved_fields(Program)}
     program_fields |= {
         "values": tuple[Value, ...],
         "alias_groups": tuple[tuple[str, ...], ...],
