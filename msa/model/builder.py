@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
-from msa.model.arguments import Result, Use, amount, array, id_rows, listed, optional_space, whole
+from msa.model.arguments import Result, Use, amount, array, id_rows, listed, whole
 from msa.model.demands import check_demands
 from msa.model.draft import Draft, copy_step, merged, twin, unused_name
 from msa.model.errors import InputError
+from msa.model.ledger import Ledger, check_name, names_of
 from msa.model.parts import (
-    ALTERNATE,
     Access,
     Alias,
     Collective,
-    Position,
     Region,
     Source,
     Space,
@@ -46,10 +45,7 @@ class ProgramBuilder:
         self._replicas = whole(replicas, "replicas", least=1)
         self._partitions = whole(partitions, "partitions", least=1)
         self._draft = Draft()
-        self._names: set[str] = set()
-        self._handles: dict[str, Value] = {}
-        self._elements: dict[str, list[tuple[tuple[int, ...], str]]] = {}
-        """All that each tuple may hold, at any depth, with its index."""
+        self._ledger = Ledger(self._draft)
         self._unfinished: dict[str, int] = {}
         """The asynchronous step behind each result that has not been waited for."""
 
@@ -64,7 +60,7 @@ class ProgramBuilder:
         space: Space | None = None,
     ) -> Value:
         """A value that the caller supplies, in default memory unless `space` says otherwise."""
-        return self._declare(replace(array(name, size, shape, space), role="parameter"))
+        return self._ledger.declare(replace(array(name, size, shape, space), role="parameter"))
 
     def constant(
         self,
@@ -75,7 +71,7 @@ class ProgramBuilder:
         space: Space | None = None,
     ) -> Value:
         """Like a parameter, but it cannot be donated."""
-        return self._declare(replace(array(name, size, shape, space), role="constant"))
+        return self._ledger.declare(replace(array(name, size, shape, space), role="constant"))
 
     def step(
         self,
@@ -111,7 +107,7 @@ class ProgramBuilder:
             write_space=write_space,
         )
         step = _work(name, opcode, seconds, flops, vector_ops, source)
-        return self._compute(step, reads, {name: result}, scratch)[0]
+        return self._ledger.compute(step, reads, {name: result}, scratch)[0]
 
     def multi_output_step(
         self,
@@ -129,7 +125,7 @@ class ProgramBuilder:
         """A step that writes any number of values, named `name{0}`, `name{1}` and so on."""
         step = _work(name, opcode, seconds, flops, vector_ops, source)
         named = {f"{name}{{{i}}}": each for i, each in enumerate(listed(results, "results"))}
-        return self._compute(step, reads, named, scratch)
+        return self._ledger.compute(step, reads, named, scratch)
 
     # Control flow
 
@@ -140,11 +136,12 @@ class ProgramBuilder:
         may read any earlier value, and returns the next values.
         """
         trips = whole(trips, f"the trips of {name}")
-        initials = self._arrays(carry, f"the carry of {name}")
+        initials = self._ledger.arrays(carry, f"the carry of {name}")
         currents = [
-            self._declare(twin(each, f"{name}:current{{{i}}}")) for i, each in enumerate(initials)
+            self._ledger.declare(twin(each, f"{name}:current{{{i}}}"))
+            for i, each in enumerate(initials)
         ]
-        enter = self._append(Step(name=f"{name}:enter", opcode="enter"))
+        enter = self._ledger.append(Step(name=f"{name}:enter", opcode="enter"))
         first_alias = len(self._draft.aliases)
         following = self._block(f"{name}:yield0", body, currents)
         if len(following) != len(initials):
@@ -155,14 +152,14 @@ class ProgramBuilder:
             self._draft.substitute(
                 unchanged, initial.name, first_step=enter, first_alias=first_alias
             )
-            self._forward(initial.name, self._draft.values.pop(unchanged))
-            del self._handles[unchanged]
+            self._ledger.forward(initial.name, self._draft.values.pop(unchanged))
+            del self._ledger.handles[unchanged]
         results, carries = list(initials), []
         for i, (initial, current) in enumerate(zip(initials, currents, strict=True)):
             if current.name not in outer:
-                results[i] = self._declare(replace(current, name=f"{name}{{{i}}}"))
+                results[i] = self._ledger.declare(replace(current, name=f"{name}{{{i}}}"))
                 members = initial, current, outer.get(following[i].name, following[i]), results[i]
-                carries.append(Alias(kind="carry", values=_names(members), step=enter))
+                carries.append(Alias(kind="carry", values=names_of(members), step=enter))
         writes = tuple(Access(alias.values[1], 0) for alias in carries)
         self._draft.steps[enter] = replace(self._draft.steps[enter], writes=writes)
         yields = (len(self._draft.steps) - 1,)
@@ -176,8 +173,8 @@ class ProgramBuilder:
         """
         if not (bodies := listed(branches, f"the branches of {name}")):
             raise InputError(f"{name} needs at least one branch")
-        reads = (Access(self._own(selector).name, 0),)
-        enter = self._append(Step(name=f"{name}:enter", opcode="enter", reads=reads))
+        reads = (Access(self._ledger.own(selector).name, 0),)
+        enter = self._ledger.append(Step(name=f"{name}:enter", opcode="enter", reads=reads))
         returned, yields = [], []
         for i, body in enumerate(bodies):
             returned.append(self._block(f"{name}:yield{i}", body, []))
@@ -186,8 +183,8 @@ class ProgramBuilder:
             raise InputError(f"the branches of {name} must all return the same number of values")
         results, merges = [], []
         for i, values in enumerate(zip(*returned, strict=True)):
-            results.append(self._declare(twin(values[0], f"{name}{{{i}}}")))
-            merges.append(Alias(kind="merge", values=_names([*values, results[i]]), step=enter))
+            results.append(self._ledger.declare(twin(values[0], f"{name}{{{i}}}")))
+            merges.append(Alias(kind="merge", values=names_of([*values, results[i]]), step=enter))
         self._exit(Region(kind="branch", name=name, enter=enter, yields=tuple(yields)), merges)
         return results
 
@@ -195,45 +192,47 @@ class ProgramBuilder:
 
     def tuple_of(self, name: str, elements: Sequence[Value]) -> Value:
         """A table of pointers. A step that reads it reads its elements too."""
-        members = [self._own(each) for each in listed(elements, f"the elements of {name}")]
+        members = [self._ledger.own(each) for each in listed(elements, f"the elements of {name}")]
         inside = [
             ((i, *path), inner)
             for i, member in enumerate(members)
-            for path, inner in self._contents(member.name)
+            for path, inner in self._ledger.contents(member.name)
         ]
-        step = Step(name=name, opcode="tuple", forwards=_names(members))
-        return self._table(step, POINTER_BYTES * len(members), inside)
+        step = Step(name=name, opcode="tuple", forwards=names_of(members))
+        return self._ledger.table(step, POINTER_BYTES * len(members), inside)
 
     def tuple_select(self, name: str, predicate: Value, on_true: Value, on_false: Value) -> Value:
         """One of two tuples, chosen at run time, which keeps both out of alternate memory."""
-        tables = [self._own(on_true), self._own(on_false)]
+        tables = [self._ledger.own(on_true), self._ledger.own(on_false)]
         if any(each.kind != "tuple" or each.size != on_true.size for each in tables):
             raise InputError(f"{name} must select between two tuples of the same length")
-        reads = merged(Access(each.name, each.size) for each in (self._own(predicate), *tables))
-        inside = [entry for each in tables for entry in self._elements[each.name]]
-        return self._table(
+        reads = merged(
+            Access(each.name, each.size) for each in (self._ledger.own(predicate), *tables)
+        )
+        inside = [entry for each in tables for entry in self._ledger.elements[each.name]]
+        return self._ledger.table(
             Step(name=name, opcode="tuple-select", reads=reads), on_true.size, inside
         )
 
     def token(self, name: str) -> Value:
         """A value of no bytes that orders steps."""
-        token = self._declare(Value(name=name, size=0, kind="token"))
-        self._append(Step(name=name, opcode="after-all", writes=(Access(name, 0),)))
+        token = self._ledger.declare(Value(name=name, size=0, kind="token"))
+        self._ledger.append(Step(name=name, opcode="after-all", writes=(Access(name, 0),)))
         return token
 
     def add_dependency(self, name: str, value: Value, token: Value) -> Value:
         """`value` itself, ordered after `token`, which keeps it out of alternate memory."""
-        contents = self._contents(self._own(value).name)
-        reads = (Access(self._own(token).name, 0),)
-        self._append(Step(name=name, opcode="add-dependency", reads=reads))
-        self._appear("add-dependency", contents)
+        contents = self._ledger.contents(self._ledger.own(value).name)
+        reads = (Access(self._ledger.own(token).name, 0),)
+        self._ledger.append(Step(name=name, opcode="add-dependency", reads=reads))
+        self._ledger.appear("add-dependency", contents)
         return value
 
     # Communication
 
     def send(self, name: str, value: Value, *, host: bool = False) -> Value:
         """Start to send `value`. Returns the request identifier, `name{1}`, to `wait` for."""
-        (data,) = self._arrays([value], f"what {name} sends")
+        (data,) = self._ledger.arrays([value], f"what {name} sends")
         request = self._transfer(name, "send", data, host)
         self._unfinished[request.name] = len(self._draft.steps) - 1
         return request
@@ -247,19 +246,19 @@ class ProgramBuilder:
         host: bool = False,
     ) -> Value:
         """Start to receive `name{0}`, and return it to `wait` for."""
-        data = self._declare(array(f"{name}{{0}}", size, shape, None))
+        data = self._ledger.declare(array(f"{name}{{0}}", size, shape, None))
         self._transfer(name, "recv", data, host)
         self._unfinished[data.name] = len(self._draft.steps) - 1
         return data
 
     def wait(self, value: Value) -> Value:
         """Finish the asynchronous step that returned `value`, which can be read from now on."""
-        if self._own(value).name not in self._unfinished:
+        if self._ledger.own(value).name not in self._unfinished:
             raise InputError(f"{value.name} is not the result of an unfinished asynchronous step")
         at = self._unfinished.pop(value.name)
         start = self._draft.steps[at]
         opcode = f"{start.opcode.removesuffix('-start')}-done"
-        done = self._append(Step(name=f"{start.name}:done", opcode=opcode))
+        done = self._ledger.append(Step(name=f"{start.name}:done", opcode=opcode))
         self._draft.steps[at] = replace(start, done=done)
         return value
 
@@ -273,7 +272,7 @@ class ProgramBuilder:
         asynchronous: bool = False,
     ) -> Value:
         """Each (source, target) pair sends `value`. A device that is no target gets zeros."""
-        (operand,) = self._arrays([value], f"the operand of {name}")
+        (operand,) = self._ledger.arrays([value], f"the operand of {name}")
         rows = id_rows(pairs, f"the pairs of {name}", self._count(ids))
         if any(len(row) != 2 for row in rows):
             raise InputError(f"each pair of {name} must be (source, target)")
@@ -303,14 +302,16 @@ class ProgramBuilder:
     ) -> Value:
         """Send runs of `input`'s rows into each peer's `output`, which is updated in place."""
         given = [input, output, input_offsets, send_sizes, output_offsets, recv_sizes]
-        operands = self._arrays(given, f"the operands of {name}")
+        operands = self._ledger.arrays(given, f"the operands of {name}")
         if len({each.size for each in operands[2:]}) > 1:
             raise InputError(f"the four arrays of offsets and sizes of {name} must match in size")
         rows, peers = self._groups(name, groups, ids)
         if operands.count(output) > 1:
-            copy_name = unused_name(f"{output.name}:copy", {*self._names, *self._handles})
-            operands[1] = self._declare(twin(output, copy_name))
-            self._append(copy_step(output, operands[1]))
+            copy_name = unused_name(
+                f"{output.name}:copy", {*self._ledger.step_names, *self._ledger.handles}
+            )
+            operands[1] = self._ledger.declare(twin(output, copy_name))
+            self._ledger.append(copy_step(output, operands[1]))
         sent = input.size * (peers - 1) // peers
         collective = Collective(kind="ragged-all-to-all", link_bytes=sent, groups=rows, ids=ids)
         return self._communicate(name, collective, operands, Result(overwrites=operands[1]), False)
@@ -337,7 +338,7 @@ class ProgramBuilder:
             groups=self._groups(name, groups, ids)[0],
             ids=ids,
         )
-        operands = self._arrays(reads, f"the reads of {name}")
+        operands = self._ledger.arrays(reads, f"the reads of {name}")
         result = Result(size=size, shape=shape)
         return self._communicate(name, collective, operands, result, asynchronous)
 
@@ -354,146 +355,43 @@ class ProgramBuilder:
         if not isinstance(donate or {}, Mapping):
             raise InputError("donate must be a dict from parameters to outputs")
         draft = self._draft.copy()
-        reads = tuple(Access(read.value, 0) for read in self._reads(outputs, "outputs"))
+        reads = tuple(Access(read.value, 0) for read in self._ledger.reads(outputs, "outputs"))
         returned = {read.value for read in reads}
         for pair in (donate or {}).items():
-            parameter, output = _names(self._arrays(pair, "donate"))
+            parameter, output = names_of(self._ledger.arrays(pair, "donate"))
             if output not in returned:
                 raise InputError(f"{parameter} is donated to {output}, which is not an output")
             alias = Alias(kind="donation", values=(parameter, output), step=len(draft.steps))
             draft.aliases.append(alias)
         draft.steps.append(
-            Step(name=unused_name("return", self._names), opcode="return", reads=reads)
+            Step(name=unused_name("return", self._ledger.step_names), opcode="return", reads=reads)
         )
         program = draft.separate_aliases(self._name)
         check_demands(program)
         return replace(program, replicas=self._replicas, partitions=self._partitions)
-
-    def _declare(self, value: Value) -> Value:
-        _check_name(value.name, self._handles, "value")
-        self._handles[value.name] = self._draft.values[value.name] = value
-        return value
-
-    def _append(self, step: Step) -> int:
-        _check_name(step.name, self._names, "step")
-        self._names.add(step.name)
-        self._draft.steps.append(step)
-        return len(self._draft.steps) - 1
-
-    def _own(self, value: Any) -> Value:
-        if not isinstance(value, Value):
-            raise InputError(f"expected a Value that this builder returned, not {value!r}")
-        if self._handles.get(value.name) != value:
-            raise InputError(f"{value.name} is not a value of this builder, or not in scope")
-        return value
-
-    def _arrays(self, values: Iterable[Value], what: str) -> list[Value]:
-        found = [self._own(each) for each in listed(values, what)]
-        for each in found:
-            if each.kind == "tuple":
-                raise InputError(f"{what} cannot include the tuple {each.name}: pass its elements")
-        return found
-
-    def _contents(self, name: str) -> list[tuple[tuple[int, ...], str]]:
-        return [((), name), *self._elements.get(name, ())]
-
-    def _reads(self, reads: Iterable[Value | Use], what: str) -> tuple[Access, ...]:
-        def accesses(use: Use) -> Iterator[Access]:
-            value = self._own(use.value)
-            count = value.size if use.bytes is None else whole(use.bytes, f"the bytes in {what}")
-            if count > value.size:
-                raise InputError(f"{what}: {value.name} has {value.size} bytes, not {count}")
-            yield Access(value.name, count, optional_space(use.space, f"a space in {what}"))
-            for name in dict.fromkeys(name for _, name in self._elements.get(value.name, ())):
-                yield Access(name, self._draft.values[name].size)
-
-        uses = (each if isinstance(each, Use) else Use(each) for each in listed(reads, what))
-        return merged(access for use in uses for access in accesses(use))
-
-    def _compute(
-        self, step: Step, reads: Iterable[Value | Use], results: dict[str, Result], scratch: int
-    ) -> list[Value]:
-        _check_name(step.name, self._names, "step")
-        accesses = self._reads(reads, f"the reads of {step.name}")
-        written = [self._result(name, result) for name, result in results.items()]
-        updates = {name: each.overwrites.name for name, each in results.items() if each.overwrites}
-        if len(set(updates.values())) < len(updates):
-            raise InputError(f"two results of {step.name} cannot overwrite the same value")
-        if scratch := whole(scratch, f"the scratch of {step.name}"):
-            value = Value(
-                name=f"{step.name}:scratch", size=scratch, role="scratch", space=ALTERNATE
-            )
-            written.append((value, Access(value.name, 0)))
-        values = [self._declare(value) for value, _ in written]
-        accesses = merged([*accesses, *(Access(old, 0) for old in updates.values())])
-        at = self._append(replace(step, reads=accesses, writes=tuple(each for _, each in written)))
-        for new, old in updates.items():
-            self._draft.aliases.append(Alias(kind="in-place", values=(old, new), step=at))
-        return values[: len(results)]
-
-    def _result(self, name: str, result: Result) -> tuple[Value, Access]:
-        if not isinstance(result, Result):
-            raise InputError(f"{name} must be described by an msa.Result, not {result!r}")
-        size, shape, space = result.size, result.shape, result.space
-        if result.overwrites is not None:
-            (old,) = self._arrays([result.overwrites], f"what {name} overwrites")
-            if size is None and shape is None:
-                size, shape = (None, old.shape.in_space(0)) if old.shape else (old.size, None)
-            if space is None and isinstance(old.space, int):
-                space = old.space
-        value = array(name, size, shape, space)
-        count = value.size if result.write_bytes is None else result.write_bytes
-        if whole(count, f"the write_bytes of {name}") > value.size:
-            raise InputError(f"{name} has {value.size} bytes, so {count} cannot be written")
-        return value, Access(
-            name,
-            int(count),
-            optional_space(result.write_space, f"the write_space of {name}"),
-            _names(self._arrays(result.may_overwrite, f"what {name} may overwrite")),
-        )
 
     def _block(self, yield_name: str, body: Body, arguments: list[Value]) -> list[Value]:
         if not callable(body):
             raise InputError(f"the block that ends at {yield_name} must be a function")
         returned = body(*arguments)
         values = [returned] if isinstance(returned, Value) else returned or []
-        self._append(Step(name=yield_name, opcode="yield"))
-        return self._arrays(values, f"the values returned at {yield_name}")
+        self._ledger.append(Step(name=yield_name, opcode="yield"))
+        return self._ledger.arrays(values, f"the values returned at {yield_name}")
 
     def _exit(self, region: Region, aliases: list[Alias]) -> None:
         writes = tuple(Access(alias.values[-1], 0) for alias in aliases)
         opcode = "while" if region.kind == "loop" else "conditional"
-        self._append(Step(name=region.name, opcode=opcode, writes=writes))
+        self._ledger.append(Step(name=region.name, opcode=opcode, writes=writes))
         self._draft.regions.append(region)
         self._draft.aliases += aliases
 
-    def _table(self, step: Step, size: int, inside: list[tuple[tuple[int, ...], str]]) -> Value:
-        table = self._declare(Value(name=step.name, size=size, kind="tuple"))
-        self._append(replace(step, writes=(Access(table.name, size),)))
-        self._elements[table.name] = inside
-        self._appear(step.opcode, self._contents(table.name))
-        return table
-
-    def _appear(self, opcode: str, contents: Iterable[tuple[tuple[int, ...], str]]) -> None:
-        for path, name in contents:
-            self._forward(name, Value(name=name, size=0, positions=(Position(opcode, path),)))
-
-    def _forward(self, name: str, seen_as: Value) -> None:
-        """Record on a value what the eligibility rules should know of another view of it."""
-        value = self._draft.values[name]
-        self._draft.values[name] = replace(
-            value,
-            positions=tuple(dict.fromkeys(value.positions + seen_as.positions)),
-            host_transfer=value.host_transfer or seen_as.host_transfer,
-        )
-
     def _transfer(self, name: str, opcode: str, data: Value, host: bool) -> Value:
         request = Value(name=f"{name}{{1}}", size=REQUEST_IDENTIFIER_BYTES)
-        moved, issued = Access(data.name, data.size), Access(self._declare(request).name, 0)
+        moved, issued = Access(data.name, data.size), Access(self._ledger.declare(request).name, 0)
         reads, writes = ((moved,), (issued,)) if opcode == "send" else ((), (moved, issued))
-        self._append(Step(name=name, opcode=opcode, reads=reads, writes=writes))
-        self._appear(opcode, [((0,), data.name), ((1,), request.name)])
-        self._forward(data.name, replace(data, host_transfer=bool(host)))
+        self._ledger.append(Step(name=name, opcode=opcode, reads=reads, writes=writes))
+        self._ledger.appear(opcode, [((0,), data.name), ((1,), request.name)])
+        self._ledger.forward(data.name, replace(data, host_transfer=bool(host)))
         return request
 
     def _communicate(
@@ -507,10 +405,10 @@ class ProgramBuilder:
         step = Step(
             name=name,
             opcode=f"{collective.kind}-start" if asynchronous else collective.kind,
-            collective=replace(collective, operands=_names(operands)),
+            collective=replace(collective, operands=names_of(operands)),
         )
         reads = [Use(each, bytes=0) if each is result.overwrites else each for each in operands]
-        (value,) = self._compute(step, reads, {name: result}, scratch=0)
+        (value,) = self._ledger.compute(step, reads, {name: result}, scratch=0)
         if asynchronous:
             self._unfinished[name] = len(self._draft.steps) - 1
         return value
@@ -533,17 +431,6 @@ class ProgramBuilder:
         return rows, len(rows[0]) if rows else self._count(ids)
 
 
-def _names(values: Iterable[Value]) -> tuple[str, ...]:
-    return tuple(value.name for value in values)
-
-
-def _check_name(name: object, taken: set[str] | dict[str, Value], what: str) -> None:
-    if not isinstance(name, str) or not name:
-        raise InputError(f"a {what}'s name must be text that is not empty, not {name!r}")
-    if name in taken:
-        raise InputError(f"there is already a {what} named {name}")
-
-
 def _work(
     name: str,
     opcode: str,
@@ -552,7 +439,7 @@ def _work(
     vector_ops: float,
     source: tuple[str, int] | None,
 ) -> Step:
-    _check_name(name, set(), "step")
+    check_name(name, set(), "step")
     if not isinstance(opcode, str):
         raise InputError(f"the opcode of {name} must be text, not {opcode!r}")
     match source:

@@ -219,8 +219,11 @@ class Plan:
             return covered
         arrival = self._arrival(allocation, copy)
         block = self.program.block_of[copy.start]
-        # A prefetch that arrives after all the reads it covers is late, not merely useless.
-        return [step for step in covered if arrival <= step and step in block.steps] or covered[-1:]
+        served = [step for step in covered if arrival <= step and step in block.steps]
+        # A prefetch that misses all the reads it covers is late, unless it is for the next run.
+        if served or any(each.cross_program for each in self.copies_of[allocation.value]):
+            return served
+        return covered[-1:]
 
     def _arrival(self, allocation: Allocation, copy: Copy) -> int:
         """The step by which the whole value is there: for a slice, its fellows too."""

@@ -188,6 +188,10 @@ def _check_alias(program: Program, alias: Alias) -> None:
             raise InputError(f"{values[0].name} is donated, but it is not a parameter")
         return
     sites = program.sites(alias)
+    if alias.kind == "carry":
+        loop, current = program.region_at[alias.step], alias.values[1]
+        if any(at >= loop.exit for at in program.readers[current]):
+            raise InputError(f"{current} is read after loop {loop.name}: read the loop's result")
     must_write = {sites[-1], sites[1]} if alias.kind == "carry" else {sites[-1]}
     for index, site in enumerate(sites):
         is_written = program.writer.get(site.value) == site.step

@@ -41,6 +41,13 @@ def test_requirements_are_met_or_reported(strategy, program, target):
     msa.replay(plan)
 
 
+@given(programs(), targets())
+def test_a_planner_need_not_list_reads_or_buffers(program, target):
+    plan = msa.assign(program, target, strategy="best-fit")
+    bare = [replace(each, reads=None, buffer=None) for each in plan.allocations]
+    msa.verify(msa.Plan(program, target, allocations=bare, copies=plan.copies))
+
+
 def mutants(plan):
     """The plan with one thing slightly changed, and without `buffer` ids to give that away."""
     allocations = [replace(each, buffer=None) for each in plan.allocations]

@@ -196,6 +196,12 @@ def escapes(b, x):
     b.build(outputs=inside)
 
 
+def current_escapes(b, x):
+    inside = []
+    b.loop("l", trips=1, carry=[x], body=lambda c: inside.append(c) or b.step("n", size=8))
+    b.build(outputs=inside)
+
+
 @pytest.mark.parametrize(
     ("misuse", "complaint"),
     [
@@ -220,6 +226,7 @@ def escapes(b, x):
         (lambda b, x: b.collective_permute("p", x, pairs=[(0, 1), (0, 0)]), "a source twice"),
         (lambda b, x: b.collective_permute("p", x, pairs=[(0, 2)]), "run from 0 to 1"),
         (escapes, "exists only inside one block of loop l"),
+        (current_escapes, "is read after loop l"),
     ],
 )
 def test_misuse(b, misuse, complaint):
