@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from msa.reports.copies.results import LayoutCopies
     from msa.reports.differences import Diff
     from msa.reports.peaks import Peak
     from msa.reports.sweeps import Sweep
@@ -25,7 +26,7 @@ _CHOICES = {
 
 
 def plot(
-    subject: Plan | Placement | Sweep | Diff | Peak,
+    subject: Plan | Placement | Sweep | Diff | Peak | LayoutCopies,
     /,
     *,
     view: Literal["offsets", "occupancy", "bandwidth"] | None = None,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import cycle
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -25,11 +25,13 @@ from heap.drawing.canvas import (
     remark,
     swatch,
 )
-from heap.drawing.palette import BLUE, GREY, ORANGE, SERIES, SLATE, VERMILLION, tint
+from heap.drawing.palette import BLUE, GREEN, GREY, ORANGE, SERIES, SLATE, VERMILLION, tint
 from heap.drawing.scales import in_bytes, in_seconds
 from heap.units import format_bytes
 from msa.model.display import counted, format_seconds
 from msa.model.errors import InputError
+from msa.reports.copies.layouts import Kind
+from msa.reports.copies.results import LayoutCopies
 from msa.reports.differences import Diff, StepChange
 from msa.reports.peaks import Peak
 from msa.reports.sweeps import Curve, Sweep
@@ -123,7 +125,7 @@ def draw_peak(peak: Peak, ax: Axes | None) -> Figure:
 
     shown = min(_MOST_BARS, sum(200 * each.size >= peak.groups[0].size for each in peak.groups))
     first, rest = peak.groups[:shown], peak.groups[shown:]
-    bars = [bar(_short(group, peak.by), *figures) for group, *figures in first]
+    bars = [bar(_short(name) if peak.by == "source" else name, *sums) for name, *sums in first]
     if rest:
         totals = (sum(column) for column in zip(*(each[1:] for each in rest), strict=True))
         bars.append(bar(f"{len(rest):,} more", *totals))
@@ -136,9 +138,9 @@ def draw_peak(peak: Peak, ax: Axes | None) -> Figure:
     return _draw_bars(ax, title, bars, {"data": _MAIN, "padding": VERMILLION}, in_bytes)
 
 
-def _short(group: str, by: str) -> str:
-    """A source file without its folders, but for the last."""
-    return "/".join(PurePosixPath(group).parts[-2:]) if by == "source" else group
+def _short(source: str) -> str:
+    """A source line without its folders, but for the last."""
+    return "/".join(PurePosixPath(source).parts[-2:])
 
 
 def draw_diff(diff: Diff, ax: Axes | None) -> Figure:
@@ -158,6 +160,26 @@ def _changes(steps: Sequence[StepChange], word: str, colour: str) -> list[Bar]:
         total = sum(each.change_seconds for each in rest)
         rows.append((f"{len(rest):,} more, {word}", total, tint(colour, 0.5)))
     return [Bar(name, [(time, shade)], format_seconds(abs(time))) for name, time, shade in rows]
+
+
+def draw_layout_copies(report: LayoutCopies, ax: Axes | None) -> Figure:
+    """Coloured by what each copy changes."""
+    colours = dict(zip(get_args(Kind), (_MAIN, ORANGE, GREEN, GREY), strict=True))
+    first = [each for each in report.copies[:_MOST_BARS] if each.seconds]
+    bars = []
+    for each in first:
+        name = "  ".join(filter(None, (each.instruction_name, _short(each.source))))
+        note = f"{format_seconds(each.seconds)}, {format_bytes(each.bytes_accessed)}"
+        note += f", {counted(each.executions, 'time')}" * (each.executions != 1)
+        bars.append(Bar(name, [(each.seconds, colours[each.kind])], note))
+    if rest := report.copies[len(first) :]:
+        parts = [
+            (sum(c.seconds for c in rest if c.kind == kind), colours[kind]) for kind in colours
+        ]
+        total = format_seconds(sum(seconds for seconds, _ in parts))
+        bars.append(Bar(f"{len(rest):,} more", parts, total))
+    title = f"Layout copies take {format_seconds(report.seconds)}, {report.share:.1%} of the run"
+    return _draw_bars(ax, title, bars, colours, in_seconds)
 
 
 def _draw_bars(
@@ -183,7 +205,7 @@ def _draw_bars(
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.axvline(0, color=SLATE, linewidth=0.8)
-    margin = 0.16 * (max(ends) - min(ends)) or 1
+    margin = 0.2 * (max(ends) - min(ends)) or 1
     ax.set_xlim(min(ends) and min(ends) - margin, max(ends) + margin)
     ax.set_ylim(max(len(bars), 1) - 0.4, -0.6)
     scale(ax.xaxis)
@@ -201,4 +223,5 @@ CHARTS: dict[type, Callable[[Any, Axes | None], Figure]] = {
     Sweep: draw_sweep,
     Peak: draw_peak,
     Diff: draw_diff,
+    LayoutCopies: draw_layout_copies,
 }

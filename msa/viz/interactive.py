@@ -38,11 +38,11 @@ class Row(NamedTuple):
 
 
 _MEMORIES: dict[Memory, Row] = {
-    ALTERNATE: Row("y", "legend", 0.55, 0.935),
+    ALTERNATE: Row("y", "legend", 0.55, 0.92),
     DEFAULT: Row("y3", "legend3", 0.0, 0.335),
 }
 _BANDWIDTH = Row("y2", "legend2", 0.395, 0.49)
-_BANDS = Row("y4", "legend", 0.975, 1.0)
+_BANDS = Row("y4", "legend", 0.965, 1.0)
 
 
 def figure_json(scene: Scene) -> Json:
@@ -75,6 +75,8 @@ def _traces(scene: Scene) -> Iterator[Json]:
                 trace = _wedges(chosen, unit) if is_wedge else _allocations(scene, chosen, unit)
                 yield trace | row.place | {"name": kind.label}
         yield _labels(held, unit) | row.place
+        if held:
+            yield _peak(scene, memory, unit) | row.place
     yield from _stalls(scene)
     yield from _bandwidth(scene)
     yield _bands(scene)
@@ -121,6 +123,24 @@ def _labels(boxes: Sequence[Box], unit: int) -> Json:
         "marker": {"color": "rgba(0,0,0,0)", "line": {"width": 0}},
         "zorder": 1,
         **_DECORATION,
+    }
+
+
+def _peak(scene: Scene, memory: Memory, unit: int) -> Json:
+    """A line through the buffers that the peak's table lists."""
+    at, size = scene.peak(memory)
+    card = _card(f"peak of {format_bytes(size)}", [f"at step {at:,}"])
+    return {
+        "type": "scatter",
+        "name": "peak",
+        "mode": "lines+markers",
+        "x": [scene.middle(at)] * 2,
+        "y": [0, scene.height(memory) / unit],
+        "line": {"color": INK, "width": 1, "dash": "dot"},
+        "marker": {"color": INK, "size": [0, 7], "opacity": 1},
+        "hovertext": card,
+        "hoverinfo": "text",
+        "zorder": 2,
     }
 
 
@@ -183,7 +203,7 @@ def _bandwidth(scene: Scene) -> Iterator[Json]:
     yield _BANDWIDTH.place | {
         "type": "scatter",
         "mode": "none",
-        "x": [_rounded((scene.begins[at] + scene.edges[at + 1]) / 2) for at in busy],
+        "x": [_rounded(scene.middle(at)) for at in busy],
         "y": [0.5] * len(busy),
         "hovertext": [_step_card(scene, at) for at in busy],
         "hoverinfo": "text",
@@ -233,7 +253,9 @@ def _layout(scene: Scene) -> Json:
             layout["shapes"].append(_capacity_line(row, capacity / unit))
     shares = {"range": [0, 1.02], "tickvals": [0, 0.5, 1], "tickformat": ".0%", "fixedrange": True}
     _add_row(layout, _BANDWIDTH, bandwidth_heading(scene), shares)
-    layout["yaxis4"] = {"domain": [_BANDS.bottom, _BANDS.top], "visible": False, "fixedrange": True}
+    levels = 1 + max((band.depth for band in scene.bands()), default=0)
+    hidden = {"visible": False, "fixedrange": True, "range": [-levels, 0]}
+    layout["yaxis4"] = hidden | {"domain": [_BANDS.bottom, _BANDS.top]}
     return layout
 
 

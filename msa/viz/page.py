@@ -15,6 +15,7 @@ from heap.files import write_atomically
 from msa.model.display import Record, Table, as_html, counted, printable
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT
+from msa.reports.copies import layout_copies
 from msa.reports.peaks import peak
 from msa.reports.summary import summarize
 from msa.viz.interactive import figure_json
@@ -82,6 +83,7 @@ class Page:
         yield "Summary", summarize(plan)._repr_html_()
         for memory in (DEFAULT, ALTERNATE):
             yield f"The peak of {memory} memory", peak(plan, space=memory)._repr_html_()
+        yield "Layout copies", layout_copies(plan)._repr_html_()
         copies = Table(self.records(), limit=_MOST_ROWS)
         yield (
             "Prefetches and evictions",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum
 from itertools import accumulate, zip_longest
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from heap.drawing.outlines import ARRIVING, LEAVING, RECTANGLE, Outline
@@ -19,6 +20,7 @@ from msa.model.placement import Copy, Placement
 from msa.model.plan import Allocation, Plan
 from msa.model.target import LARGEST_SIZE
 from msa.planner.offsets import allocate
+from msa.reports.occupancy import occupancy
 
 Memory = Literal["alternate", "default"]
 Axis = Literal["time", "step"]
@@ -132,7 +134,7 @@ class Scene:
             counted(len(self.plan.copies) - prefetches, "eviction"),
             f"{format_seconds(self.timing.stall_seconds)} stalled",
         ]
-        return "  ·  ".join(facts if self.has_own_offsets else [*facts, "offsets by msa"])
+        return "  ·  ".join(facts if self.has_own_offsets else [*facts, "offsets are ours"])
 
     @property
     def axis_label(self) -> str:
@@ -154,6 +156,13 @@ class Scene:
     def ceiling(self, memory: Memory) -> int:
         """The highest address to show."""
         return max(self.height(memory), self.capacity_in_view(memory) or 1)
+
+    def peak(self, memory: Memory) -> tuple[int, int]:
+        """The first step at which a memory is fullest, and the bytes in use there."""
+        return max(enumerate(occupancy(self.plan, memory)), key=itemgetter(1))
+
+    def middle(self, step: int) -> float:
+        return (self.begins[step] + self.edges[step + 1]) / 2
 
     def heading(self, memory: Memory) -> str:
         capacity = self.capacity(memory)

@@ -109,14 +109,13 @@ def _offsets(ax: Axes, scene: Scene, memory: Memory) -> None:
 
 
 def _occupancy(ax: Axes, scene: Scene, memory: Memory) -> None:
-    live = occupancy(scene.plan, memory)
+    at, peak = scene.peak(memory)
     keys = []
-    if peak := max(live):
-        keys = draw_occupancy(ax, scene.edges, live, _highest_addresses(scene.plan, memory))
-        at = live.index(peak)
-        middle = (scene.edges[at] + scene.edges[at + 1]) / 2
+    if peak:
+        live, top = occupancy(scene.plan, memory), _highest_addresses(scene.plan, memory)
+        keys = draw_occupancy(ax, scene.edges, live, top)
         label = f"peak, {format_bytes(peak)} at step {at:,}"
-        keys += ax.plot(middle, peak, "o", color=INK, mec="white", label=label, zorder=6)
+        keys += ax.plot(scene.middle(at), peak, "o", color=INK, mec="white", label=label, zorder=6)
     _frame(ax, scene, memory, keys)
 
 
