@@ -1,0 +1,127 @@
+"""Time the largest pictures, the report in Chromium, and the imports.
+
+python benchmarks/drawing.py [--shared ../shared] [--keep FOLDER]
+"""
+
+import argparse
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import heap
+import msa
+
+ROOT = Path(__file__).resolve().parents[1]
+HEAVY = ("matplotlib", "plotly", "jax", "hypothesis")
+RUNS = 3
+
+# Each script runs in a new process, so that its time includes loading matplotlib.
+TIMED = """
+import sys, time
+{setup}
+began = time.perf_counter(), time.process_time()
+{work}
+print(time.perf_counter() - began[0], time.process_time() - began[1])
+"""
+OUR_PACKING = """
+import heap, numpy
+start, end, size, offset = numpy.load(sys.argv[1])
+packing = heap.Packing.from_offsets(heap.Problem.from_arrays(start=start, end=end, size=size), offset)
+"""
+THEIR_PACKING = """
+import numpy, omnimalloc
+rows = enumerate(numpy.load(sys.argv[1]).T.tolist())
+pool = omnimalloc.Pool(id="pool", allocations=tuple(
+    omnimalloc.Allocation(id=i, start=a, end=b, size=n, offset=o) for i, (a, b, n, o) in rows
+))
+"""
+
+
+def seconds(setup, work, *arguments, runs=RUNS):
+    """Elapsed and CPU time of the fastest run, as two cells."""
+    command = [sys.executable, "-c", TIMED.format(setup=setup, work=work), *map(str, arguments)]
+    outputs = (subprocess.check_output(command, cwd=ROOT, text=True) for _ in range(runs))
+    elapsed, cpu = min(tuple(map(float, output.split()[-2:])) for output in outputs)
+    return f"{elapsed:.2f} | {cpu:.2f}"
+
+
+def pictures(shared, plan, folder):
+    packing = heap.pack(problem := heap.read_csv(shared / "public/intervals/Y_1.csv"))
+    np.save(rows := folder / "Y_1.npy", [problem.start, problem.end, problem.size, packing.offsets])
+    plan.save(saved := folder / "plan.json")
+    y_1, load = f"Y_1, {len(problem):,} buffers", "import msa; plan = msa.load_plan(sys.argv[1])"
+    deep = f"gpt_deep_train.v5e, {len(plan.allocations):,} allocations"
+
+    print("| Work | Elapsed, s | CPU, s |\n|---|--:|--:|")
+    times = seconds(
+        OUR_PACKING, "heap.plot(packing).savefig(sys.argv[2])", rows, folder / "Y_1.png"
+    )
+    print(f"| {y_1}, to PNG with `heap.plot` | {times} |")
+    if importlib.util.find_spec("omnimalloc"):
+        work = "omnimalloc.plot_allocation(pool, sys.argv[2])"
+        times = seconds(THEIR_PACKING, work, rows, folder / "Y_1.omnimalloc.png", runs=1)
+        print(f"| The same offsets with OmniMalloc's `plot_allocation` (one run) | {times} |")
+    times = seconds(load, "msa.plot(plan).savefig(sys.argv[2])", saved, folder / "plan.png")
+    print(f"| {deep}, to PNG with `msa.plot` | {times} |")
+    times = seconds(load, "msa.report(plan).save(sys.argv[2])", saved, folder / "report.html")
+    print(f"| The same plan to HTML with `msa.report` | {times} |")
+    for package in ("heap", "msa"):
+        work = f"import {package}; assert not set({HEAVY}) & set(sys.modules)"
+        print(
+            f"| `import {package}`, which loads none of {', '.join(HEAVY)} | {seconds('', work)} |"
+        )
+
+
+def timed(action, *arguments):
+    began = time.perf_counter()
+    return action(*arguments), f"{time.perf_counter() - began:.1f} s"
+
+
+def in_chromium(path):
+    print(
+        f"\n| The report of gpt_deep_train.v5e | |\n|---|--:|\n| Size | {path.stat().st_size / 1e6:.1f} MB |"
+    )
+    if not importlib.util.find_spec("playwright"):
+        sys.exit("the browser check needs playwright")
+    from browser import CHROMIUM, Reader, chromium
+
+    if CHROMIUM is None:
+        sys.exit("the browser check needs chromium on PATH")
+    with chromium() as browser:
+        reader, opening = timed(Reader, browser, path)
+        card, hovering = timed(reader.hover)
+        reader.page.screenshot(path=path.with_suffix(".png"))
+        _, zooming = timed(reader.zoom)
+        print(f"| Opens in headless Chromium {browser.version} | {opening} |")
+    print(f"| Hovers ({card[0]}) | {hovering} |\n| Zooms | {zooming} |")
+    print(
+        f"| Console errors | {len(reader.errors)} |\n| Network requests | {len(reader.requests)} |"
+    )
+    if faults := reader.errors + reader.requests:
+        sys.exit("\n".join(faults))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
+    parser.add_argument("--keep", type=Path, help="a folder for the pictures and the screenshot")
+    options = parser.parse_args()
+    case = options.shared / "corpus/gpt_deep_train.v5e"
+    size = json.loads((case / "case.json").read_text())["alternate_bytes"]
+    target = msa.Target.preset("tpu-v5e", alternate_bytes=size)
+    plan = msa.assign(msa.read_hlo(case / "input.hlo.gz"), target)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        pictures(options.shared, plan, folder)
+        in_chromium(folder / "report.html")
+
+
+if __name__ == "__main__":
+    main()
