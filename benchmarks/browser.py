@@ -15,7 +15,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-PATIENCE_MS = 180_000
+PATIENCE_MS = 90_000
 
 # The centre of the largest allocation in view, in pixels.
 LARGEST_BOX = """() => {
@@ -45,7 +45,7 @@ class Reader:
         page.on("console", lambda note: note.type == "error" and self.errors.append(note.text))
         page.on("request", lambda ask: ask.url != path.as_uri() and self.requests.append(ask.url))
         page.goto(path.as_uri())
-        page.wait_for_selector("#figure .xtick")
+        page.wait_for_selector("#figure g.xtick")
 
     def x_range(self):
         return self.page.evaluate("document.getElementById('figure').layout.xaxis.range")

@@ -112,7 +112,7 @@ def test_names_stay_text(make_plan):
     plan = replace(plan, program=replace(plan.program, name="$\\nope$\x1b"))
     assert any(r"nope$\x1b" in word for word in words(drawn(plan)))
     assert r"$\file$:1" in bars(drawn(msa.peak(plan)))
-    assert r"$\y$" in bars(drawn(msa.diff(msa.Placement(plan.program, plan.target), plan)))
+    assert r"$\y$" in bars(drawn(msa.diff(plan, replace(plan, copies=[]))))
 
 
 def test_a_peaks_bars_add_up_to_its_height(plan):

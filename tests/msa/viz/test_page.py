@@ -29,12 +29,12 @@ def test_hovering_tells_the_shape_the_source_and_the_reason(plan):
     told = {(each.value, each.space): describe(plan, each)[1] for each in plan.allocations}
     assert told["h", "alternate"] == [
         "u8[1024]{0}",
-        "1 KiB at offset 5 KiB, steps [1, 3)",
+        "1 KiB at offset 5 KiB, steps [0, 2)",
         "model.py:7",
-        "written here; evicted from step 2",
+        "written here; evicted from step 1",
     ]
     assert told["w", "alternate"][0].startswith("2 KiB slice of 4 KiB")
-    assert told["w", "alternate"][-1] == "prefetched over steps [1, 2)"
+    assert told["w", "alternate"][-1] == "prefetched over steps [0, 1)"
     assert told["y", "default"][-1] == "written here; never on chip: no gain"
 
 
