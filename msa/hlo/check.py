@@ -40,11 +40,9 @@ def _check(instruction: Instruction) -> None:
             if not (index.isdecimal() and len(index) < 10 and int(index) < len(shapes[0].elements)):
                 raise instruction.error(f"takes element {index}, which its operand does not have")
             _expect(instruction, shape, shapes[0].elements[int(index)])
-        case "bitcast" if shape.is_tuple or shapes[0].is_tuple:
+        case "bitcast" | "copy" if shape.is_tuple or shapes[0].is_tuple:
             _expect(instruction, shape, shapes[0])
         case "add-dependency" | "domain" | "opt-barrier" | "dynamic-update-slice":
-            _expect(instruction, shape, shapes[0])
-        case "copy" if shape.is_tuple or shapes[0].is_tuple:
             _expect(instruction, shape, shapes[0])
         case "tuple-select":
             _expect(instruction, shapes[1], shape, "an operand")
@@ -97,16 +95,16 @@ def _check_async(instruction: Instruction) -> None:
 def _expect(
     instruction: Instruction, found: Shape, wanted: Shape, what: str = "its result"
 ) -> None:
-    if not same_but_for_layout(found, wanted):
+    if not _same_but_for_layout(found, wanted):
         raise instruction.error(f"has {_brief(found)} as {what}, where {_brief(wanted)} belongs")
 
 
-def same_but_for_layout(one: Shape, other: Shape) -> bool:
+def _same_but_for_layout(one: Shape, other: Shape) -> bool:
     return one is other or (
-        one.is_tuple == other.is_tuple
+        (one.is_tuple, one.is_token) == (other.is_tuple, other.is_token)
         and one.dimensions == other.dimensions
         and len(one.elements) == len(other.elements)
-        and all(map(same_but_for_layout, one.elements, other.elements))
+        and all(map(_same_but_for_layout, one.elements, other.elements))
     )
 
 

@@ -18,6 +18,7 @@ from msa.hlo.schedule import schedule
 from msa.hlo.strip import Assignment, strip
 from msa.hlo.unshare import unshare
 from msa.model.errors import InputError
+from msa.model.garbage import collector_paused
 from msa.model.interference import interferences
 from msa.model.program import Program
 from msa.model.validation import check_structure
@@ -47,9 +48,10 @@ def parse_hlo(text: str, *, name: str = "<hlo>", clock_hz: float | None = None) 
     """As `read_hlo`, from text. Errors call the text `name`."""
     if not isinstance(text, str):
         raise InputError(f"parse_hlo takes HLO text, not {type(text).__name__}")
-    module = parse_module(hlo_source(name, text))
-    check_module(module)
-    program = _program(module)
+    with collector_paused():
+        module = parse_module(hlo_source(name, text))
+        check_module(module)
+        program = _program(module)
     return program if clock_hz is None else _timed_by_cycles(program, clock_hz)
 
 

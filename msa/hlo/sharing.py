@@ -98,13 +98,11 @@ class Sharing:
 
     def _updated(self, instruction: Instruction, index: Index) -> tuple[Instruction, Index] | None:
         """The fused parameter that a position is an update of, if it is one."""
-        for pair in self.must(instruction):
-            if pair.result_index == index:
-                source, inner = origin(instruction.operands[pair.operand], pair.operand_index)
-                if source.opcode == "parameter":
-                    return source, inner
-                if source.opcode == "fusion":
-                    return self._updated(source, inner)
+        while pairs := [pair for pair in self.must(instruction) if pair.result_index == index]:
+            _, number, inner = pairs[0]
+            instruction, index = origin(instruction.operands[number], inner)
+            if instruction.opcode != "fusion":
+                return (instruction, index) if instruction.opcode == "parameter" else None
         return None
 
     def _read_elementwise(self, body: Computation) -> list[int]:

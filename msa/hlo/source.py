@@ -1,11 +1,14 @@
 """The text that a module came from, so that an error can point at its cause."""
 
+import re
 from dataclasses import dataclass, field
 
 from msa.model.errors import InputError
 
 EXCERPT_RADIUS = 50
 """An HLO line can run to kilobytes, so an error shows only this much each side of its caret."""
+
+_LONG_WORD, _CLIPPED = re.compile(r"(\S{200})\S+"), r"\1..."
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Source:
         after = text[offset:end].rstrip() + "..." * (end < line_end)
         line = text.count("\n", 0, offset) + 1
         return InputError(
-            f"{self.name}:{line}:{offset - line_start + 1}: {_printable(message)}\n"
+            f"{self.name}:{line}:{offset - line_start + 1}: {_printable(_LONG_WORD.sub(_CLIPPED, message))}\n"
             f"  {_printable(before + after)}\n"
             f"  {' ' * len(before)}^"
         )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from msa.hlo.ir import Computation, Module, Names
 from msa.model.errors import InputError
 
-MAX_STEPS = 2_000_000
+MAX_INSTRUCTIONS = 5_000_000
 
 
 def unshare(module: Module) -> None:
@@ -57,14 +57,13 @@ def _callees(computation: Computation) -> Iterator[Computation]:
 
 
 def _check_size(module: Module) -> None:
-    """Calls can multiply a short text into any number of steps, so count before cloning."""
-    steps: dict[Computation, int] = {}
+    """Calls can multiply a short text into any number of instructions, so count before cloning."""
+    sizes: dict[Computation, int] = {}
     for computation in module.computations:
-        callers = (each for each in computation.instructions if each.callees)
-        nested = sum(steps[callee] for each in callers for callee in each.control_flow)
-        steps[computation] = len(computation.instructions) + nested
-    if steps[module.entry] > MAX_STEPS:
+        nested = sum(sizes[callee] for callee in _callees(computation))
+        sizes[computation] = len(computation.instructions) + nested
+    if sizes[module.entry] > MAX_INSTRUCTIONS:
         raise InputError(
-            f"{module.source.name}: the module has {steps[module.entry]:,} steps, counting a "
-            f"computation once for each caller, and the limit is {MAX_STEPS:,}"
+            f"{module.source.name}: the module has {sizes[module.entry]:,} instructions, counting "
+            f"a computation once for each caller, and the limit is {MAX_INSTRUCTIONS:,}"
         )

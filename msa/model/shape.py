@@ -274,6 +274,8 @@ def _array(text: str) -> Shape:
     element_type = match[1]
     if type_bits(element_type) is None:
         raise ShapeSyntaxError(text, 0, "an element type such as f32, bf16 or pred")
+    if element_type == "token":
+        return Shape("token")
     if "?" in match[2]:
         raise ShapeSyntaxError(text, text.index("?"), "a size or a bound, since '?' has no size")
     written = _split(match[2])

@@ -90,7 +90,8 @@ def test_what_a_kernel_requires_is_kept(config, read, write, check_emitted):
     text = scheduled(f"""e {{ x = A[] parameter(0)
         copy-start = (V[], A[], u32[]) copy-start(x)
         copy-done = V[] copy-done(copy-start)
-        k = V[] custom-call(copy-done), custom_call_target="tpu_custom_call", backend_config={config}
+        k = V[] custom-call(copy-done), custom_call_target="tpu_custom_call",
+          backend_config={config}
         y = A[] negate(k) }}""")
     program = msa.parse_hlo(text)
     kernel = program.steps[at(program, "k")]

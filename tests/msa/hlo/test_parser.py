@@ -138,9 +138,9 @@ def chain_of_calls(depth, calls):
     return text
 
 
-def test_limits_on_nesting_and_steps():
+def test_limits_on_nesting_and_size():
     assert len(msa.parse_hlo(chain_of_calls(51, calls=1)).regions) == 50
     with pytest.raises(msa.InputError, match="deeper than the limit of 50"):
         msa.parse_hlo(chain_of_calls(52, calls=1))
-    with pytest.raises(msa.InputError, match=r"steps, .* and the limit is"):
+    with pytest.raises(msa.InputError, match=r"instructions, .* and the limit is"):
         msa.parse_hlo(chain_of_calls(40, calls=2))

@@ -19,6 +19,14 @@ def example(name):
 
 
 TEXT = example("host_and_branches.v5e")
+DIALECTS = re.split("// --- .*", Path(__file__).with_name("dialects.hlo").read_text())[1:]
+
+
+@pytest.mark.parametrize("text", DIALECTS, ids=["early", "gpu", "hand-written", "pipelined"])
+def test_other_dialects_plan_and_are_written_back(text, check_emitted):
+    program = msa.parse_hlo(text)
+    assert not any("Inserted" in note for note in program.notes)
+    check_emitted(text, msa.assign(program, TARGET, effort=0.01))
 
 
 @pytest.mark.parametrize(
@@ -147,8 +155,8 @@ def without_noise(text):
 
 
 SEEDS = [
-    re.findall(r"%[\w.-]+|[a-z][\w-]*|\d+|\s+|.", without_noise(example(name)))
-    for name in ("host_and_branches.v5e", "ring_attention.v5e", "mlp.v5e.assigned")
+    re.findall(r"%[\w.-]+|[a-z][\w-]*|\d+|\s+|.", text)
+    for text in (without_noise(TEXT), without_noise(example("mlp.v5e.assigned")), *DIALECTS)
 ]
 
 
@@ -170,5 +178,6 @@ def test_damaged_text_raises_only_our_errors(seed):
         placement = msa.as_compiled(program, TARGET)
         assert msa.simulate(placement).seconds >= 0
         msa.to_hlo(placement)
+        msa.to_hlo(msa.assign(program, TARGET, strategy="best-fit"))
     except msa.MsaError as error:
         assert len(str(error)) < 2000
