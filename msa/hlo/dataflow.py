@@ -11,7 +11,7 @@ at a region's boundary only where different ones meet:
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -67,18 +67,35 @@ class Dataflow:
         self.value_of: dict[Instruction, Definition] = {}
         self.defined_by: dict[Instruction, list[Definition]] = {}
         self.meetings: dict[Instruction, list[Meeting]] = {}
+        self.done_of: dict[Instruction, Instruction] = {}
+        """The done of each asynchronous start, if it is in the start's own computation."""
         self._unchanged: dict[Definition, Definition] = {}
         self._visit(module.entry, [])
         if self._unchanged:
             self._drop_unchanged()
 
+    def held_by(self, instructions: Iterable[Instruction]) -> list[Definition]:
+        """Every value in the results of these instructions, and all that those may stand for."""
+        held = [value for each in instructions for _, value in self.value_of[each].walk()]
+        seen = set(held)
+        for value in held:
+            held += (choice for choice in value.stands_for if choice not in seen)
+            seen.update(value.stands_for)
+        return held
+
     def _visit(self, computation: Computation, arguments: list[dict[Index, Definition]]) -> None:
         passed = dict(zip(computation.parameters, arguments, strict=False))
+        starts = {each for each in computation.instructions if each.is_start}
         for instruction in computation.instructions:
             self.defined_by[instruction] = []
             forwarded = passed.get(instruction) or self._forwarded(instruction)
             self.value_of[instruction] = self._define(instruction, instruction.shape, (), forwarded)
-            if instruction.opcode == "tuple-select":
+            if instruction.opcode.endswith("-done"):
+                if (start := self.value_of[instruction.operands[0]].instruction) in starts:
+                    if start in self.done_of:
+                        raise instruction.error(f"finishes '{start.name}' a second time")
+                    self.done_of[start] = instruction
+            elif instruction.opcode == "tuple-select":
                 choices = [self.value_of[operand] for operand in instruction.operands[1:3]]
                 for index, element in self.value_of[instruction].arrays():
                     element.stands_for = tuple(choice.at(index) for choice in choices)

@@ -93,8 +93,13 @@ class Instruction:
         return ()
 
     @property
+    def is_start(self) -> bool:
+        """Whether it runs in the background until a matching `-done`."""
+        return self.opcode.endswith("-start") or self.opcode in ("send", "recv")
+
+    @property
     def async_phase(self) -> str:
-        """ "start", "update" or "done" for `async-start` and its kin, or sugar for them."""
+        """For `async-start`, `async-update`, `async-done` and their sugar, that last word."""
         stem, _, phase = self.opcode.rpartition("-")
         is_async = stem == "async" or stem not in _OWN_ASYNC_OPCODES
         return phase if is_async and phase in ("start", "update", "done") else ""

@@ -12,19 +12,19 @@ from msa.hlo.contents import ContentsReader
 from msa.hlo.custom_calls import RESULT, required_spaces
 from msa.hlo.dataflow import Dataflow, Definition
 from msa.hlo.flatten import Flattened, Slot
-from msa.hlo.ir import ALTERNATE_SPACE, Instruction, Module
+from msa.hlo.ir import Instruction, Module
 from msa.hlo.metadata import ProvenanceTable
 from msa.hlo.opcodes import FORWARDING
 from msa.hlo.overlays import read_overlays
 from msa.hlo.sharing import Pair, Sharing
-from msa.hlo.slicing import finest_cut
 from msa.hlo.strip import Assignment
 from msa.hlo.ties import Ties
 from msa.hlo.traffic import TrafficCounter
 from msa.hlo.trips import trip_count
+from msa.hlo.values import describe_values
 from msa.hlo.work import WorkCounter, is_free
 from msa.model.errors import InputError
-from msa.model.parts import ALTERNATE, DEFAULT, Access, Position, Region, Source, Space, Step, Value
+from msa.model.parts import Access, Region, Source, Space, Step
 from msa.model.program import Program
 
 GUESSED_TRIPS = 5
@@ -70,14 +70,13 @@ class _Lowering:
         self.contents = ContentsReader(self.flow, self.provenance)
         self.replicas = module.count("replica_count")
         self.partitions = module.count("num_partitions")
-        self.done_of = self._pair_starts_with_dones()
         self.last_mentions = self._last_mentions()
 
     def program(self) -> Program:
         return Program(
             name=self.module.name,
             steps=tuple(map(self._step, self.order.slots)),
-            values=self._values(),
+            values=describe_values(self.module, self.assignment, self.flow, self.ties),
             regions=tuple(map(self._region, self.order.enter_of)),
             aliases=tuple(self.ties.places),
             replicas=self.replicas,
@@ -85,26 +84,16 @@ class _Lowering:
             origin=Origin(self.module, self.assignment, self.flow, self.order, self.ties),
         )
 
-    def _pair_starts_with_dones(self) -> dict[Instruction, Instruction]:
-        """Only within a computation. A pair that a loop separates is handled by `_values`."""
-        done_of = {}
-        for role, done, computation in self.order.slots:
-            if role == "instruction" and done.opcode.endswith("-done"):
-                start = self.flow.value_of[done.operands[0]].instruction
-                if _is_start(start) and computation is self.order.computation_of(start):
-                    done_of[start] = done
-        return done_of
-
     def _last_mentions(self) -> dict[Instruction, list[Definition]]:
         """Arrays that a step passes on to no reader. XLA keeps them until then, so we do too."""
         mentions = {}
         for computation in self.module.control_flow():
-            needed = set(self._held_by([computation.root]))
+            needed = set(self.flow.held_by([computation.root]))
             for instruction in reversed(computation.instructions):
                 if instruction.opcode not in FORWARDING or instruction.control_flow:
-                    needed.update(self._held_by(instruction.operands))
+                    needed.update(self.flow.held_by(instruction.operands))
                 elif instruction.opcode != "parameter":
-                    held = self._held_by([instruction])
+                    held = self.flow.held_by([instruction])
                     mentions[instruction] = [v for v in held if v.is_array and v not in needed]
                     needed.update(held)
         return mentions
@@ -130,13 +119,13 @@ class _Lowering:
             return Step(
                 name=f"{instruction.name}:enter",
                 opcode=role,
-                reads=_touching(self._held_by(instruction.operands)),
+                reads=_touching(self.flow.held_by(instruction.operands)),
                 writes=_touching(meeting.values[1] for meeting in meetings),
             )
         name = f"{computation.name}:return"
         if role == "yield":
             name = f"{instruction.name}:yield{instruction.control_flow.index(computation)}"
-        return Step(name=name, opcode=role, reads=_touching(self._held_by([computation.root])))
+        return Step(name=name, opcode=role, reads=_touching(self.flow.held_by([computation.root])))
 
     def _instruction_step(self, instruction: Instruction) -> Step:
         file, line, op_name = self.provenance.of(instruction)
@@ -151,7 +140,7 @@ class _Lowering:
         if collective:
             operands = (self.flow.value_of[operand].name for operand in instruction.operands)
             collective = replace(collective, operands=tuple(operands))
-        done = self.done_of.get(instruction)
+        done = self.flow.done_of.get(instruction)
         return Step(
             name=instruction.name,
             opcode=instruction.opcode,
@@ -173,26 +162,17 @@ class _Lowering:
         is_all_new = all(each.instruction is instruction for each in held)
         return () if is_all_new else tuple(each.name for each in held)
 
-    def _held_by(self, instructions: Iterable[Instruction]) -> list[Definition]:
-        """Every value in the results of these instructions, and all that those may stand for."""
-        held = [value for each in instructions for _, value in self.flow.value_of[each].walk()]
-        seen = set(held)
-        for value in held:
-            held += (choice for choice in value.stands_for if choice not in seen)
-            seen.update(value.stands_for)
-        return held
-
     def _looked_at(self, instruction: Instruction) -> list[Definition]:
         """What a step that only passes values on has to read. That is seldom an array."""
         opcode, operands = instruction.opcode, instruction.operands
         if opcode.endswith("-done"):
             start = self.flow.value_of[operands[0]]
-            if self.done_of.get(start.instruction) is not instruction:
-                return self._held_by(operands)
+            if self.flow.done_of.get(start.instruction) is not instruction:
+                return self.flow.held_by(operands)
             return [] if start.is_array else [start]
         if opcode == "get-tuple-element":
             return [self.flow.value_of[operands[0]]]
-        return self._held_by(operands[1:]) if opcode == "add-dependency" else []
+        return self.flow.held_by(operands[1:]) if opcode == "add-dependency" else []
 
     def _accesses(self, instruction: Instruction) -> tuple[tuple[Access, ...], tuple[Access, ...]]:
         value_of = self.flow.value_of
@@ -201,7 +181,7 @@ class _Lowering:
         traffic = self.traffic.of(instruction)
         spaces = required_spaces(instruction, self.assignment)
 
-        read = dict.fromkeys(self._held_by(instruction.operands), 0)
+        read = dict.fromkeys(self.flow.held_by(instruction.operands), 0)
         demanded: dict[Definition, Space] = {}
         for number, operand in enumerate(instruction.operands):
             for index, array in operand.shape.leaves:
@@ -239,7 +219,7 @@ class _Lowering:
             is_writable = old.is_array and old.instruction.opcode != "constant"
             if is_safe and is_writable and self.ties.size(old) == self.ties.size(new):
                 found[new][old.name] = None
-        if self.trust_schedule and instruction not in self.done_of:
+        if self.trust_schedule and instruction not in self.flow.done_of:
             members: dict[Definition, list[str]] = defaultdict(list)
             for old in read:
                 members[self.ties.leader(old)].append(old.name)
@@ -247,73 +227,7 @@ class _Lowering:
                 found[new].update(dict.fromkeys(members.get(self.ties.leader(new), ())))
         return found
 
-    def _values(self) -> dict[str, Value]:
-        positions: dict[Definition, dict[Position, None]] = defaultdict(dict)
-        to_host: set[Definition] = set()
-        spaces = self._callers_demands()
-        for instruction, result in self.flow.value_of.items():
-            held = list(result.walk())
-            for index, value in held:
-                positions[value][Position(instruction.opcode, index)] = None
-            if instruction.opcode == "tuple-select":
-                for value in self._held_by(instruction.operands[1:]):
-                    positions[value][Position(instruction.opcode)] = None
-            if _is_host_transfer(instruction):
-                to_host.update(self._held_by([instruction, *instruction.operands]))
-            if _is_start(instruction) and instruction not in self.done_of:
-                # It finishes in some other computation, so no step is safe for a copy.
-                spaces.update((value, DEFAULT) for _, value in held)
-        return {
-            value.name: self._value(value, tuple(places), spaces.get(value), value in to_host)
-            for value, places in positions.items()
-        }
-
-    def _callers_demands(self) -> dict[Definition, Space]:
-        """The parameters and results that the module's signature puts on chip."""
-        entry = self.module.entry
-        ends = {parameter: parameter for parameter in entry.parameters}
-        ends[entry.root] = self.assignment.root_of(entry)
-        return {
-            self.flow.value_of[end].at(index): ALTERNATE
-            for end, written in ends.items()
-            for index, array in self.assignment.shape_of(written).leaves
-            if array.memory_space == ALTERNATE_SPACE
-        }
-
-    def _value(
-        self, value: Definition, positions: tuple[Position, ...], space: Space | None, to_host: bool
-    ) -> Value:
-        instruction, shape = value.instruction, value.shape
-        role: Literal["temporary", "parameter", "constant"] = "temporary"
-        if instruction.opcode == "constant":
-            role = "constant"
-        elif instruction.opcode == "parameter":
-            is_entry = self.order.computation_of(instruction) is self.module.entry
-            role = "parameter" if is_entry else role
-        size = self.ties.size(value)
-        cut = finest_cut(shape) if value.is_array and size == shape.size else None
-        return Value(
-            name=value.name,
-            size=size,
-            role=role,
-            kind="array" if value.is_array else "tuple" if shape.is_tuple else "token",
-            space=shape.memory_space or space,
-            shape=shape,
-            positions=positions,
-            host_transfer=to_host,
-            slice_bytes=cut.bytes if cut else 0,
-        )
-
 
 def _touching(values: Iterable[Definition]) -> tuple[Access, ...]:
     """Accesses that keep values alive but move no bytes."""
     return tuple(Access(value.name, 0) for value in dict.fromkeys(values))
-
-
-def _is_start(instruction: Instruction) -> bool:
-    return instruction.opcode.endswith("-start") or instruction.opcode in ("send", "recv")
-
-
-def _is_host_transfer(instruction: Instruction) -> bool:
-    is_marked = instruction.attributes.get("is_host_transfer") == "true"
-    return is_marked or instruction.opcode in ("infeed", "outfeed")

@@ -1,6 +1,7 @@
 """When a result must, or may, take the place of an operand."""
 
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
 from msa.hlo.ir import Computation, Instruction, origin
@@ -39,7 +40,7 @@ class Sharing:
 
     def __init__(self) -> None:
         self._in_place: dict[Computation, list[Pair]] = {}
-        self._elementwise: dict[Computation, list[int]] = {}
+        self._elementwise: dict[Computation, list[Pair]] = {}
 
     def must(self, instruction: Instruction) -> list[Pair]:
         """The results that are updates in place."""
@@ -73,9 +74,8 @@ class Sharing:
         results = instruction.shape.leaves
         if opcode in ELEMENTWISE:
             pairs = [Pair(at, number) for at, _ in results for number in range(len(operands))]
-        elif opcode == "fusion":
-            numbers = self._read_elementwise(instruction.callee())
-            pairs = [Pair(at, number) for at, _ in results for number in numbers]
+        elif opcode == "fusion" and instruction.attributes.get("kind") != "kCustom":
+            pairs = self._elementwise_paths(instruction.callee())
         elif opcode == "sort":
             pairs = [Pair(at, number) for number, (at, _) in enumerate(results[: len(operands)])]
         elif opcode == "triangular-solve" and len(operands) == 2:
@@ -105,18 +105,26 @@ class Sharing:
                 return (instruction, index) if instruction.opcode == "parameter" else None
         return None
 
-    def _read_elementwise(self, body: Computation) -> list[int]:
-        """The parameters from which only elementwise operations lead to the root."""
+    def _elementwise_paths(self, body: Computation) -> list[Pair]:
+        """Each result with the parameters that reach it, and are read only element by element."""
         if body not in self._elementwise:
+            root = body.root
+            reached: dict[Instruction, set[Index]] = defaultdict(set)
+            for number, result in enumerate(root.operands if root.opcode == "tuple" else ()):
+                reached[result].add((number,))
+            reached[root].add(())
             mixed: set[Instruction] = set()
             for user in reversed(body.instructions):
-                if user in mixed or not (user.opcode in ELEMENTWISE or user.opcode == "tuple"):
-                    mixed.update(user.operands)
-                elif user.opcode != "tuple":
-                    order = user.shape.minor_to_major
-                    mixed.update(op for op in user.operands if op.shape.minor_to_major != order)
+                for operand in () if user is root and user.opcode == "tuple" else user.operands:
+                    reached[operand] |= reached[user]
+                    is_aligned = operand.shape.minor_to_major == user.shape.minor_to_major
+                    if user in mixed or user.opcode not in ELEMENTWISE or not is_aligned:
+                        mixed.add(operand)
             self._elementwise[body] = [
-                number for number, parameter in enumerate(body.parameters) if parameter not in mixed
+                Pair(index, number)
+                for number, parameter in enumerate(body.parameters)
+                if parameter not in mixed
+                for index in sorted(reached[parameter])
             ]
         return self._elementwise[body]
 

@@ -8,7 +8,7 @@ from msa.model.errors import InputError
 EXCERPT_RADIUS = 50
 """An HLO line can run to kilobytes, so an error shows only this much each side of its caret."""
 
-_LONG_WORD, _CLIPPED = re.compile(r"(\S{200})\S+"), r"\1..."
+_LONG_WORD = re.compile(r"(\S{200})\S+")
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class Source:
         before = "..." * (start > line_start) + text[start:offset]
         after = text[offset:end].rstrip() + "..." * (end < line_end)
         line = text.count("\n", 0, offset) + 1
+        message = _LONG_WORD.sub(r"\1...", message)
         return InputError(
-            f"{self.name}:{line}:{offset - line_start + 1}: {_printable(_LONG_WORD.sub(_CLIPPED, message))}\n"
+            f"{self.name}:{line}:{offset - line_start + 1}: {_printable(message)}\n"
             f"  {_printable(before + after)}\n"
             f"  {' ' * len(before)}^"
         )

@@ -103,6 +103,7 @@ def test_an_update_inside_a_fusion_is_in_place():
         ("f32[4,4] opcode-of-the-future(a)", ()),
         ("fusion(a, b), kind=kLoop, calls=add_transposed", ("a",)),
         ("fusion(a, a), kind=kLoop, calls=add_transposed", ()),
+        ("fusion(a, b), kind=kCustom, calls=add_transposed", ()),
     ],
 )
 def test_a_result_may_overwrite_only_what_it_reads_element_by_element(instruction, candidates):
@@ -114,6 +115,17 @@ def test_a_result_may_overwrite_only_what_it_reads_element_by_element(instructio
         }""",
     )
     assert may_overwrite(program, "y") == candidates
+
+
+def test_a_fusion_may_overwrite_an_operand_only_with_a_result_made_from_it():
+    program = read(
+        "a = sine(x) b = abs(x) y = fusion(a, b), kind=kInput, calls=both",
+        """both {
+          p = f32[4,4] parameter(0) q = f32[4,4] parameter(1)
+          ROOT r = tuple(f32[4,4] dot(q, q), negate(p))
+        }""",
+    )
+    assert (may_overwrite(program, "y{0}"), may_overwrite(program, "y{1}")) == ((), ("a",))
 
 
 def test_only_a_schedule_from_xla_is_trusted_to_overwrite_a_donated_parameter():
