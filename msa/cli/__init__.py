@@ -9,13 +9,14 @@ import typer
 
 import heap
 import msa
-from msa.cli import copies, planning, reports, running
+from msa.cli import copies, packing, planning, reports, running
 from msa.cli.groups import with_groups
 from msa.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED, say, say_json, warn
 
 COMMANDS = (
     planning.assign,
     planning.simulate,
+    packing.pack,
     planning.verify,
     reports.explain,
     copies.copies,

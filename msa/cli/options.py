@@ -109,6 +109,9 @@ def planner_option(help: str, **settings: Any) -> Any:
 
 Effort = Annotated[float, planner_option("Scales the work that the search does.", min=0)]
 Seed = Annotated[int, planner_option("Varies the search.")]
+TimeLimit = Annotated[
+    float | None, planner_option("Stop the search after this long.", min=0, metavar="SECONDS")
+]
 
 
 @dataclass(frozen=True)
@@ -124,9 +127,7 @@ class Planner:
     ] = "cost-analysis"
     effort: Effort = 1.0
     seed: Seed = 0
-    time_limit: Annotated[
-        float | None, planner_option("Stop the search after this long.", min=0, metavar="SECONDS")
-    ] = None
+    time_limit: TimeLimit = None
 
     def assign(self, program: msa.Program, target: msa.Target) -> msa.Plan:
         is_search = self.strategy == "search"

@@ -1,9 +1,10 @@
 """`msa assign`, `msa simulate` and `msa verify`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+import heap
 import msa
 from heap.files import source_name, write_atomically
 from msa.cli.inputs import BufferAssignment, StepTimes, load, with_offsets
@@ -22,6 +23,13 @@ def assign(
     buffer_assignment: BufferAssignment = None,
     save: Annotated[str | None, output_option(help="The plan, as JSON.")] = None,
     emit_hlo: Annotated[str | None, output_option(help="The module, with the plan in it.")] = None,
+    emit_csv: Annotated[
+        str | None, output_option(help="One memory's buffers, as MiniMalloc's CSV.")
+    ] = None,
+    csv_space: Annotated[
+        Literal["default", "alternate"],
+        typer.Option(help="Which memory that is.", rich_help_panel="Outputs"),
+    ] = "default",
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
@@ -30,7 +38,7 @@ def assign(
     A module that XLA has already assigned is planned afresh, and XLA's time is shown beside ours.
     """
     inputs = [file, buffer_assignment, times.step_times, machine.target]
-    check_outputs(save, emit_hlo, picture=plot, inputs=inputs)
+    check_outputs(save, emit_hlo, emit_csv, picture=plot, inputs=inputs)
     subject = load(file, machine, times)
     if emit_hlo and subject.saved:
         raise msa.InputError(f"--emit-hlo needs HLO, and {source_name(file)} is a saved plan")
@@ -44,6 +52,8 @@ def assign(
         plan.save(save)
     if emit_hlo:
         write_atomically(emit_hlo, msa.to_hlo(plan))
+    if emit_csv:
+        heap.write_csv(msa.to_problem(plan, csv_space), emit_csv)
     if plot:
         save_picture(msa.plot(plan), plot)
     show(msa.summarize(plan, xla=None if xla is subject.saved else xla), as_json)

@@ -66,6 +66,10 @@ REMEDIES = {
         "The argument {argument} belongs to the caller, so it is copied before it is updated or "
         "returned. Donate it, with jit's donate_argnums."
     ),
+    "bitcasts": (
+        "The reshapes{at} move nothing, but were left as a fusion with a buffer of its own. Keep "
+        "the array in one shape from its producer to its consumer."
+    ),
     "aliasing": (
         "Two users need this value{at} in buffers of their own, as when it is read after an update "
         "in place, swapped in a loop's carry or returned twice. Finish with the old value before "
@@ -140,6 +144,8 @@ class Adviser:
         )
         if argument and is_given_away and finding.reads[0] not in program.donated:
             return _advice("donation", argument=argument)
+        if not operations(program.steps[finding.step]):
+            return _advice("bitcasts", finding.source)
         return _advice("aliasing", finding.source)
 
     def _argument(self, finding: Finding) -> str | None:

@@ -41,9 +41,9 @@ def test_copies_prices_a_modules_own_assignment_unless_told_to_replan(run):
 
 def test_explain_a_tuples_element(run):
     run(f"assign host.hlo.gz {QUICK} --save plan.json")
-    found = run("explain plan.json send.1{1} --json").json
-    assert (found["value"], bool(found["reason"])) == ("send.1{1}", True)
-    assert "send.1" in run("explain plan.json sned.1", code=2).err
+    found = run("explain plan.json pure_callback.8{1} --json").json
+    assert (found["value"], bool(found["reason"])) == ("pure_callback.8{1}", True)
+    assert "pure_callback.8" in run("explain plan.json pure_calback.8", code=2).err
     assert run(f"explain tiny.hlo h {QUICK}").out.startswith("h (1 MiB)")
 
 
