@@ -19,10 +19,10 @@ PATIENCE_MS = 90_000
 
 # The centre of the largest allocation in view, in pixels.
 LARGEST_BOX = """() => {
-    const boxes = [...document.querySelectorAll(".subplot.xy .barlayer .point path")]
-        .map(path => path.getBoundingClientRect())
-        .map(box => ({x: box.x + box.width / 2, y: box.y + box.height / 2, area: box.width * box.height}));
-    return boxes.reduce((a, b) => (a.area >= b.area ? a : b));
+    const paths = document.querySelectorAll(".subplot.xy .barlayer .point path");
+    const boxes = [...paths].map(path => path.getBoundingClientRect());
+    const box = boxes.reduce((a, b) => (a.width * a.height >= b.width * b.height ? a : b));
+    return {x: box.x + box.width / 2, y: box.y + box.height / 2};
 }"""
 
 

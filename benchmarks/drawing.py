@@ -32,7 +32,8 @@ print(time.perf_counter() - began[0], time.process_time() - began[1])
 OUR_PACKING = """
 import heap, numpy
 start, end, size, offset = numpy.load(sys.argv[1])
-packing = heap.Packing.from_offsets(heap.Problem.from_arrays(start=start, end=end, size=size), offset)
+problem = heap.Problem.from_arrays(start=start, end=end, size=size)
+packing = heap.Packing.from_offsets(problem, offset)
 """
 THEIR_PACKING = """
 import numpy, omnimalloc
@@ -84,9 +85,8 @@ def timed(action, *arguments):
 
 
 def in_chromium(path):
-    print(
-        f"\n| The report of gpt_deep_train.v5e | |\n|---|--:|\n| Size | {path.stat().st_size / 1e6:.1f} MB |"
-    )
+    print("\n| The report of gpt_deep_train.v5e | |\n|---|--:|")
+    print(f"| Size | {path.stat().st_size / 1e6:.1f} MB |")
     if not importlib.util.find_spec("playwright"):
         sys.exit("the browser check needs playwright")
     from browser import CHROMIUM, Reader, chromium

@@ -41,8 +41,8 @@ def figures(effort):
     sweep = msa.sweep(plan.program, plan.target, alternate_bytes=sizes, effort=effort)
     yield "sweep", msa.plot(sweep)
 
-    plan = planned("ring_attention.v5e.hlo.gz", 32 * MiB, effort)
-    yield "loop", msa.plot(plan, space="alternate")
+    plan = planned("gpt_scan_train.v5e.hlo.gz", 48 * MiB, effort)
+    yield "loop", msa.plot(plan)
     plan = planned("layout_copies.v5e.hlo.gz", 48 * MiB, effort)
     yield "layout_copies", msa.plot(msa.layout_copies(plan))
     yield "packing", heap.plot(heap.pack(random_problem(), "search", effort=effort))

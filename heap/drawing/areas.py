@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from heap.drawing.canvas import swatch
-from heap.drawing.palette import BLUE, GREY, tint
+from heap.drawing.palette import BLUE, GREY
 
 
 def draw_area(ax: Axes, edges: ArrayLike, heights: ArrayLike, label: str, colour: str) -> Artist:
@@ -20,4 +20,4 @@ def draw_area(ax: Axes, edges: ArrayLike, heights: ArrayLike, label: str, colour
 def draw_occupancy(ax: Axes, edges: ArrayLike, live: ArrayLike, top: ArrayLike) -> list[Artist]:
     """The bytes in use, and above them the holes that lie below `top`, the last address in use."""
     holes = draw_area(ax, edges, top, "fragmentation", GREY)
-    return [draw_area(ax, edges, live, "in use", tint(BLUE, 0.1)), holes]
+    return [draw_area(ax, edges, live, "in use", BLUE), holes]

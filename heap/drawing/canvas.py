@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,10 @@ def figure_of(ax: Axes) -> Figure:
     return ax.figure.figure
 
 
+def width_in_points(ax: Axes) -> float:
+    return ax.bbox.width * 72 / ax.figure.dpi
+
+
 def plain(text: str, limit: int = 120) -> str:
     """Text on one line, with control characters spelled out and the middle cut if it is long."""
     text = text if text.isprintable() else repr(text)[1:-1]
@@ -87,12 +92,13 @@ def level(ax: Axes, y: float, label: str, style: Any = "--", colour: str | None 
 
 def headline(ax: Axes, title: str, keys: Sequence[Artist] = ()) -> None:
     """Put a title above the axes, and a legend beside it or, where that is too narrow, below it."""
-    room = ax.bbox.width * 72 / ax.figure.dpi
+    room = width_in_points(ax)
     widths = [0.56 * SMALL * len(str(key.get_label())) + 3 * SMALL for key in keys]
     columns = len(keys) if sum(widths) <= room else max(1, int(room // max(widths)))
     beside = 0.6 * NORMAL * len(title) + sum(widths) <= room * 1.15
     rows = 0 if beside or not keys else math.ceil(len(keys) / columns)
     pad = 6 + 1.55 * SMALL * rows
+    title = textwrap.fill(title, max(round(room / (0.6 * NORMAL)), 20))
     ax.set_title(title, loc="left", fontsize=NORMAL, fontweight="bold", pad=pad, **LITERAL)
     if keys:
         ax.legend(

@@ -20,7 +20,7 @@ from heap.packing import Packing
 from heap.problem import NONE, Problem
 from heap.units import format_bytes
 
-_SHADES = (0.0, 0.24, 0.08, 0.32, 0.16)
+_SHADES = (0.0, 0.18, 0.06, 0.24, 0.12)
 """Neighbours that are too small for a border still differ."""
 
 

@@ -9,7 +9,7 @@ PURPLE = "#cc79a7"
 
 INK = "#22272e"
 SLATE = "#6b7683"
-GREY = "#b9c0c9"
+GREY = "#c8ced6"
 
 SERIES = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION)
 

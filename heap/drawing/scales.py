@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import EngFormatter, Formatter, Locator, MaxNLocator, StrMethodFormatter
 
 from heap.errors import InputError
@@ -20,12 +20,12 @@ def in_bytes(axis: Axis) -> None:
 
 
 def in_seconds(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    axis.set_major_locator(_DecimalLocator(steps=[1, 2, 5, 10]))
     axis.set_major_formatter(EngFormatter("s", usetex=False, useMathText=False))
 
 
 def in_steps(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    axis.set_major_locator(_DecimalLocator(steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
 
 
@@ -47,14 +47,26 @@ def limits(
     return float(left), float(right)
 
 
+def _most_intervals(axis: Axis) -> int:
+    """Side by side, labels with units need twice the room that matplotlib reckons with."""
+    room = axis.get_tick_space() // (2 if isinstance(axis, XAxis) else 1)
+    return min(max(room, 2), 8)
+
+
+class _DecimalLocator(MaxNLocator):
+    def __call__(self) -> Sequence[float]:
+        assert isinstance(self.axis, Axis)
+        self.set_params(nbins=_most_intervals(self.axis))
+        return super().__call__()
+
+
 class _ByteLocator(Locator):
     """Ticks at the multiples of a power of two."""
 
     def __call__(self) -> Sequence[float]:
         assert isinstance(self.axis, Axis)
         low, high = sorted(self.axis.get_view_interval())
-        most = min(max(self.axis.get_tick_space(), 2), 8)
-        step = 1 << math.ceil(math.log2(max((high - low) / most, 1)))
+        step = 1 << math.ceil(math.log2(max((high - low) / _most_intervals(self.axis), 1)))
         return range(math.ceil(max(low, 0) / step) * step, math.floor(high) + 1, step)
 
 

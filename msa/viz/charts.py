@@ -24,6 +24,7 @@ from heap.drawing.canvas import (
     plain,
     remark,
     swatch,
+    width_in_points,
 )
 from heap.drawing.palette import BLUE, GREEN, GREY, ORANGE, SERIES, SLATE, VERMILLION, tint
 from heap.drawing.scales import in_bytes, in_seconds
@@ -39,7 +40,6 @@ from msa.viz.scene import TIME_LABEL
 from msa.viz.traffic import format_rate
 
 _MOST_BARS = 12
-_MAIN = tint(BLUE, 0.1)
 
 
 class Bar(NamedTuple):
@@ -112,16 +112,16 @@ def _draw_settings(sweep: Sweep, ax: Axes | None) -> Figure:
         if point.seconds is None:
             bars.append(Bar(name, [], "no fit"))
         else:
-            parts = [(bound, _MAIN), (point.seconds - bound, ORANGE)]
+            parts = [(bound, BLUE), (point.seconds - bound, ORANGE)]
             bars.append(Bar(name, parts, format_seconds(point.seconds)))
     title = f"{plain(sweep.program, 40)} with {format_bytes(point.alternate_bytes)} on chip"
-    return _draw_bars(ax, title, bars, {"lower bound": _MAIN, "above it": ORANGE}, in_seconds)
+    return _draw_bars(ax, title, bars, {"lower bound": BLUE, "above it": ORANGE}, in_seconds)
 
 
 def draw_peak(peak: Peak, ax: Axes | None) -> Figure:
     def bar(name: str, buffers: int, size: int, padding: int) -> Bar:
         note = f"{format_bytes(size)} in {counted(buffers, 'buffer')}"
-        return Bar(name, [(size - padding, _MAIN), (padding, VERMILLION)], note)
+        return Bar(name, [(size - padding, BLUE), (padding, VERMILLION)], note)
 
     shown = min(_MOST_BARS, sum(200 * each.size >= peak.groups[0].size for each in peak.groups))
     first, rest = peak.groups[:shown], peak.groups[shown:]
@@ -131,11 +131,13 @@ def draw_peak(peak: Peak, ax: Axes | None) -> Figure:
         bars.append(bar(f"{len(rest):,} more", *totals))
     if holes := peak.fragmentation_bytes:
         bars.append(Bar("fragmentation", [(holes, GREY)], format_bytes(holes)))
-    title = f"{peak.space.capitalize()} memory at its peak: {format_bytes(peak.reserved_bytes)}"
+    title = f"{peak.space.capitalize()} memory peaks at {format_bytes(peak.reserved_bytes)}"
     if peak.next_bytes is not None:
         lead = peak.reserved_bytes - peak.next_bytes
-        title += f", {format_bytes(lead)} above the next" if lead else ", level with the next"
-    return _draw_bars(ax, title, bars, {"data": _MAIN, "padding": VERMILLION}, in_bytes)
+        title += (
+            f", {format_bytes(lead)} above its next peak" if lead else ", level with its next peak"
+        )
+    return _draw_bars(ax, title, bars, {"data": BLUE, "padding": VERMILLION}, in_bytes)
 
 
 def _short(source: str) -> str:
@@ -147,10 +149,10 @@ def draw_diff(diff: Diff, ax: Axes | None) -> Figure:
     """The steps that gained most and lost most, and the sums of the others."""
     gained = [each for each in diff.steps if each.change_seconds < 0]
     lost = [each for each in reversed(diff.steps) if each.change_seconds > 0]
-    bars = [*_changes(gained, "faster", _MAIN), *_changes(lost, "slower", ORANGE)]
+    bars = [*_changes(gained, "faster", BLUE), *_changes(lost, "slower", ORANGE)]
     title = f"From {format_seconds(diff.before_seconds)} to {format_seconds(diff.after_seconds)}"
     title += f", with {counted(len(diff.values), 'value')} moved"
-    return _draw_bars(ax, title, bars, {"faster": _MAIN, "slower": ORANGE}, in_seconds)
+    return _draw_bars(ax, title, bars, {"faster": BLUE, "slower": ORANGE}, in_seconds)
 
 
 def _changes(steps: Sequence[StepChange], word: str, colour: str) -> list[Bar]:
@@ -164,7 +166,7 @@ def _changes(steps: Sequence[StepChange], word: str, colour: str) -> list[Bar]:
 
 def draw_layout_copies(report: LayoutCopies, ax: Axes | None) -> Figure:
     """Coloured by what each copy changes."""
-    colours = dict(zip(get_args(Kind), (_MAIN, ORANGE, GREEN, GREY), strict=True))
+    colours = dict(zip(get_args(Kind), (BLUE, ORANGE, GREEN, GREY), strict=True))
     first = [each for each in report.copies[:_MOST_BARS] if each.seconds]
     bars = []
     for each in first:
@@ -201,7 +203,8 @@ def _draw_bars(
         style = {"ha": side, "va": "center", "size": SMALL, "color": SLATE, **LITERAL}
         ax.annotate(bar.note, (end, row), shift, textcoords="offset points", **style)
         ends.append(end)
-    ax.set_yticks(range(len(bars)), [plain(bar.name, 56) for bar in bars], **LITERAL)
+    longest = max(round(width_in_points(ax) / SMALL), 24)
+    ax.set_yticks(range(len(bars)), [plain(bar.name, longest) for bar in bars], **LITERAL)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.axvline(0, color=SLATE, linewidth=0.8)
@@ -214,7 +217,7 @@ def _draw_bars(
         ax.set_xticks([])
     elif scale is in_seconds:
         ax.set_xlabel(TIME_LABEL, fontsize=SMALL)
-    used = {colour for bar in bars for length, colour in bar.parts if length}
+    used = {colour for bar in bars for size, colour in bar.parts if abs(size) > margin / 200}
     headline(ax, title, [swatch(*entry) for entry in legend.items() if entry[1] in used])
     return figure_of(ax)
 

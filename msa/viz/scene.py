@@ -40,7 +40,7 @@ class Kind(Enum):
     """
 
     INPUT = "input", GREY
-    COMPUTED = "computed", tint(BLUE, 0.1)
+    COMPUTED = "computed", BLUE
     PREFETCH_ARRIVING = "prefetching", tint(ORANGE, 0.55), ARRIVING
     PREFETCHED = "prefetched", ORANGE
     EVICTION_ARRIVING = "evicting", tint(GREEN, 0.65), ARRIVING

@@ -181,7 +181,8 @@ def _bandwidth(ax: Axes, scene: Scene) -> None:
     edges, layers = traffic_layers(scene)
     keys = [draw_area(ax, edges, top, label, colour) for label, colour, top in layers][::-1]
     if stalls := [(stall.left, stall.right, 0, 1) for stall in scene.stalls()]:
-        draw_boxes(ax, stalls, [STALL_COLOUR] * len(stalls), thinnest=_HAIRLINE / 2)
+        thinnest = _HAIRLINE / 2 if scene.axis == "time" else 2 * _HAIRLINE
+        draw_boxes(ax, stalls, [STALL_COLOUR] * len(stalls), thinnest=thinnest)
         keys.append(swatch("stall", STALL_COLOUR))
     ax.set(ylim=(0, 1.02), yticks=[0, 0.5, 1])
     ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from heap.drawing.palette import BLUE, tint
+from heap.drawing.palette import BLUE
 from msa.model.blocks import Block
 from msa.model.placement import copy_events
 from msa.viz.scene import Kind, Scene
@@ -40,7 +40,7 @@ def traffic_layers(scene: Scene) -> tuple[list[float], list[Layer]]:
     evicted = np.array(_evicted_bytes(scene))
     layers, below = [], np.zeros(len(steps))
     for label, colour, moved in (
-        ("steps", tint(BLUE, 0.1), own),
+        ("steps", BLUE, own),
         ("prefetches", Kind.PREFETCHED.colour, copied - evicted),
         ("evictions", Kind.EVICTED.colour, evicted),
     ):
