@@ -15,7 +15,7 @@ from heap.drawing.areas import draw_area, draw_occupancy
 from heap.drawing.boxes import draw_boxes
 from heap.drawing.canvas import SMALL, figure_of, headline, level, panels, remark, swatch
 from heap.drawing.palette import BLUE, GREY, ORANGE, VERMILLION, tint
-from heap.drawing.scales import in_bytes, in_steps, limits
+from heap.drawing.scales import in_bytes, in_steps, limits, reach
 from heap.packing import Packing
 from heap.problem import NONE, Problem
 from heap.units import format_bytes
@@ -49,7 +49,8 @@ def draw_packing(packing: Packing, view: str, window: object, ax: Axes | None) -
         keys.append(level(ax, packing.capacity, f"capacity, {format_bytes(packing.capacity)}"))
         ceiling = max(ceiling, packing.capacity)
 
-    ax.set(xlim=shown, ylim=(0, 1.04 * max(ceiling, 1)))
+    reach(ax.xaxis, *shown)
+    reach(ax.yaxis, 0, 1.04 * max(ceiling, 1))
     ax.set_xlabel("step", fontsize=SMALL)
     in_steps(ax.xaxis)
     in_bytes(ax.yaxis)

@@ -47,6 +47,16 @@ def limits(
     return float(left), float(right)
 
 
+def reach(axis: Axis, low: float, high: float) -> None:
+    """Show `[low, high]`, without cutting off an earlier picture that shares this axis."""
+    ax, is_x = axis.axes, isinstance(axis, XAxis)
+    shared = ax.get_shared_x_axes() if is_x else ax.get_shared_y_axes()
+    is_set = not (ax.get_autoscalex_on() if is_x else ax.get_autoscaley_on())
+    if is_set and any(other is not ax and other.has_data() for other in shared.get_siblings(ax)):
+        low, high = min(low, *axis.get_view_interval()), max(high, *axis.get_view_interval())
+    (ax.set_xlim if is_x else ax.set_ylim)(low, high)
+
+
 def _most_intervals(axis: Axis) -> int:
     """Side by side, labels with units need twice the room that matplotlib reckons with."""
     room = axis.get_tick_space() // (2 if isinstance(axis, XAxis) else 1)

@@ -29,7 +29,7 @@ from heap.drawing.canvas import (
     symbol,
 )
 from heap.drawing.palette import INK, SLATE
-from heap.drawing.scales import in_bytes, in_seconds, in_steps, limits
+from heap.drawing.scales import in_bytes, in_seconds, in_steps, limits, reach
 from heap.units import format_bytes
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT
@@ -57,7 +57,7 @@ def draw_plan(
     axes = panels(ax, [height for height, _ in layout], error=InputError)
     for each, (_, panel) in zip(axes, layout, strict=True):
         panel(each, scene)
-    axes[-1].set_xlim(shown)
+    reach(axes[-1].xaxis, *shown)
     axes[-1].set_xlabel(scene.axis_label, fontsize=SMALL)
     (in_seconds if scene.axis == "time" else in_steps)(axes[-1].xaxis)
     if ax is None:
@@ -136,7 +136,7 @@ def _frame(ax: Axes, scene: Scene, memory: Memory, keys: list[Artist]) -> None:
     if capacity := scene.capacity_in_view(memory):
         keys.append(level(ax, capacity, "capacity"))
     headroom = _mark_regions(ax, scene)
-    ax.set_ylim(0, 1.05 * scene.ceiling(memory) / (1 - headroom))
+    reach(ax.yaxis, 0, 1.05 * scene.ceiling(memory) / (1 - headroom))
     in_bytes(ax.yaxis)
     headline(ax, scene.heading(memory), keys)
 

@@ -100,6 +100,14 @@ def test_the_callers_axes_get_one_panel_and_nothing_else_changes(plan):
     assert (left.get_xlim(), figure.texts) == ((1, 3), [])
 
 
+def test_a_smaller_plan_does_not_cut_off_one_that_shares_its_axes(loop_plan, make_plan):
+    large, small = Figure().subplots(2, sharex=True, sharey=True)
+    msa.plot(loop_plan, ax=large)
+    limits = large.get_xlim(), large.get_ylim()
+    msa.plot(make_plan(unit=1), ax=small)
+    assert (large.get_xlim(), large.get_ylim()) == limits
+
+
 def test_an_unsafe_plan_can_be_looked_at(plan):
     wrong = [replace(each, offset=0, end=99) for each in plan.allocations]
     for view in ("offsets", "occupancy"):
