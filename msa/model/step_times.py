@@ -12,6 +12,7 @@ from heap.files import PathLike, read_text, source_name
 from msa.model.errors import InputError
 
 MAX_FILE_BYTES = 256 << 20
+MAX_TITLE_LINES = 20
 
 _NAME_COLUMNS = ("name", "instruction", "instruction_name", "step")
 _UNITS = {
@@ -65,22 +66,28 @@ def _json_entries(text: str) -> Iterator[_Entry]:
 
 
 def _csv_entries(text: str) -> Iterator[_Entry]:
+    """The headings may have a title above them, and decide the delimiter."""
     lines = text.splitlines()
-    delimiter = max(",;\t", key=next((line for line in lines if line.strip()), "").count)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = (row for row in reader if any(cell.strip() for cell in row))
-    headings = [re.findall(r"[^\W_]+", cell.lower()) for cell in next(rows, [])]
-    names = [at for at, words in enumerate(headings) if "_".join(words) in _NAME_COLUMNS]
-    amounts = [at for at, words in enumerate(headings) if words and words[-1] in _UNITS]
-    if len(names) != 1 or len(amounts) != 1:
+    for skipped, line in enumerate(lines[:MAX_TITLE_LINES]):
+        delimiter = max(",;\t", key=line.count)
+        rows = csv.reader(lines[skipped:], delimiter=delimiter, skipinitialspace=True)
+        headings = [re.findall(r"[^\W_]+", cell.lower()) for cell in next(rows)]
+        names = [at for at, words in enumerate(headings) if "_".join(words) in _NAME_COLUMNS]
+        amounts = [at for at, words in enumerate(headings) if words and words[-1] in _UNITS]
+        if len(names) == len(amounts) == 1:
+            break
+    else:
         raise InputError(
-            "the first row must head one column 'name' and one 'seconds' (or 'ms', 'us' or 'ns')"
+            "expected a JSON object, or a CSV with one column headed 'name' and one 'seconds' "
+            "(or 'ms', 'us' or 'ns')"
         )
+    unit = _UNITS[headings[amounts[0]][-1]]
     for row in rows:
-        if len(row) != len(headings):
-            raise InputError(f"row {reader.line_num} has {len(row)} cells, not {len(headings)}")
-        unit = _UNITS[headings[amounts[0]][-1]]
-        yield f"row {reader.line_num}", row[names[0]], row[amounts[0]], unit
+        place = f"row {skipped + rows.line_num}"
+        if any(cell.strip() for cell in row):
+            if len(row) != len(headings):
+                raise InputError(f"{place} has {len(row)} cells, not {len(headings)}")
+            yield place, row[names[0]], row[amounts[0]], unit
 
 
 def _amount(place: str, number: object) -> float:

@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -128,15 +129,25 @@ def test_a_closed_pipe_is_no_error_and_a_full_disk_is(spawn):
         assert process.returncode == 2
 
 
+def heed_ctrl_c():
+    """A test run in the background inherits the order to ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_a_terminal_shows_progress_and_ctrl_c_gives_the_best_plan_so_far(spawn):
     terminal, device = pty.openpty()
     line = f"assign ring.hlo.gz {V5E} --alternate-size 32MiB --effort 20 --json"
-    process = spawn(line, {"TERM": "xterm", "COLUMNS": "120"}, stderr=device)
+    process = spawn(
+        line, {"TERM": "xterm", "COLUMNS": "120"}, stderr=device, preexec_fn=heed_ctrl_c
+    )
     os.close(device)
     shown = b""
     while b"%" not in shown:
         shown += os.read(terminal, 4096)
     process.send_signal(signal.SIGINT)
+    with suppress(OSError):  # which is how a terminal says that the process has gone
+        while more := os.read(terminal, 4096):
+            shown += more
     summary = json.loads(process.communicate()[0])
     os.close(terminal)
     assert b"Searching" in shown

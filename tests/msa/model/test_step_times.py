@@ -18,6 +18,7 @@ def read(tmp_path):
     [
         '{"fusion.1": 2e-5, "%copy": 0}',
         "name,seconds\nfusion.1,2e-5\ncopy,0\n",
+        "sep=;\nProfile, run 3\n\nname;seconds\nfusion.1;2e-5\ncopy;0\n",
         "\ufeff\r\nTime (µs); Calls; Instruction Name\r\n20; 1; %fusion.1\r\n;;\r\n0; 1; copy \r\n",
         'step\ttime_ms\n"fusion.1"\t0.02\ncopy\t0',
     ],
@@ -30,9 +31,9 @@ def test_every_spelling_gives_the_same_times(read, text, encoding):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("", "the first row must"),
-        ("name,time\na,1", "the first row must"),
-        ("name,ms,us\na,1,2", "the first row must"),
+        ("", "one column headed 'name'"),
+        ("name,time\na,1", "one column headed 'name'"),
+        ("name,ms,us\na,1,2", "one column headed 'name'"),
         ("name,ms\n", "no times"),
         ("name,ms\na,1\nb,1,5", "row 3 has 3 cells, not 2"),
         ("name;ms\na;1,5", "row 2: expected a time"),
