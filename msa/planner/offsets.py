@@ -140,15 +140,18 @@ def _staircase(residence: Residence) -> list[heap.Gap]:
 
 def _why_no_fit(residences: Residences, is_proved: bool) -> str:
     program, target = residences.program, residences.placement.target
-    change = [0] * (len(program.steps) + 1)
-    live: dict[Place, tuple[int, set[int]]] = {}
+    load = [0] * len(program.steps)
     for place in _places(residences, ALTERNATE):
-        steps = {step for each in place.members for step in range(each.start, each.end)}
-        live[place] = max(each.value.size for each in place.members), steps
-        for step in steps:
-            change[step] += live[place][0]
-    needed = max(change)
-    step = change.index(needed)
+        held: dict[int, int] = {}
+        for member in place.members:
+            parts = list(member.allocations(0, 0))
+            for step in range(member.start, member.end):
+                size = sum(part.size for part in parts if part.start <= step)
+                held[step] = max(held.get(step, 0), size)
+        for step, size in held.items():
+            load[step] += size
+    needed = max(load)
+    step = load.index(needed)
     there = sorted(
         (each for each in residences if each.space == ALTERNATE and each.start <= step < each.end),
         key=lambda each: -each.value.size,

@@ -2,8 +2,7 @@
 
 1. Several attempts choose what is on chip, counting only the bytes in use at each step. Memory is
    charged a *rent* that starts high and falls to nothing. The stays that save most for their room
-   therefore settle first, and one large buffer can give way to many small ones, which no single
-   move could do.
+   therefore settle first, before a large and mediocre one can shut them out.
 2. The best attempts are packed by `heap`, and polished with their real offsets.
 3. The buffers too small to matter, left out so far, go wherever there is room.
 """
@@ -31,11 +30,11 @@ from msa.planner.stay import Stay
 Progress = Callable[[float], None]
 
 # Work is counted by the kernels. A core does about 50 million units a second.
-WORK_PER_TOUCH = 20_000
-WORK_FOR_EXTRA_ATTEMPTS = 40_000_000
+WORK_PER_TOUCH = 15_000
+WORK_FOR_EXTRA_ATTEMPTS = 56_000_000
 WORK_PER_ROUND = 8_000_000
 LEAST_ROUNDS = 20
-MOST_ATTEMPTS = 8
+MOST_ATTEMPTS = 16
 FINALISTS = 2
 
 NEGLIGIBLE_SHARE = 1e-3
@@ -51,7 +50,7 @@ class Heat:
     """At 1, to hold all of alternate memory for a step costs as much as the step."""
 
 
-HEATS = (Heat(0.3, 0.7), Heat(0.2, 0.25), Heat(0.2, 1.5), Heat(0.4, 0.1))
+HEATS = (Heat(0.3, 0.3), Heat(0.2, 0.8), Heat(0.3, 0.1), Heat(0.5, 0.2))
 COLD = Heat(0.0, 0.0)
 
 
@@ -95,7 +94,8 @@ class _Search:
         self.matters = _matters(instance, weight, float(np.cumsum(durations)[-1]))
         self.stake = weight * instance.columns["size"] * self.matters
         tickets = np.ceil(30 * np.sqrt(self.stake / (self.stake.max() or 1))).astype(np.int64)
-        self.urn = np.repeat(np.arange(len(tickets), dtype=np.int64), tickets)
+        in_time_order = np.argsort(instance.columns["slot"], kind="stable").astype(np.int64)
+        self.urn = np.repeat(in_time_order, tickets[in_time_order])
 
     def run(self, start: list[Stay]) -> list[Stay]:
         if not len(self.urn):

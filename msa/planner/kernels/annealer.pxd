@@ -21,11 +21,13 @@ cdef class Annealer:
 
     cdef i64 work(self) noexcept nogil
     cdef void move(self, double temperature) noexcept nogil
-    cdef bint propose(self, i64 touch) noexcept nogil
+    cdef bint propose(self, i64 ticket) noexcept nogil
+    cdef bint is_off_chip(self, i64 first, i64 last) noexcept nogil
     cdef bint hand_over(self, i64 write) noexcept nogil
     cdef bint grow(self, i64 first, i64 last) noexcept nogil
     cdef i64 reach(self, i64 touch, i64 direction) noexcept nogil
-    cdef bint cut(self, i64 stay, i64 touch) noexcept nogil
+    cdef void make_way(self, i64 stay, i64 ticket) noexcept nogil
+    cdef void cut(self, i64 stay, i64 touch) noexcept nogil
     cdef bint push_in(self, i64 first, i64 last) noexcept nogil
     cdef void rehouse(self, i64 stay, i64 lost_from, i64 lost_until) noexcept nogil
     cdef bint offer(self, i64 first, i64 last) noexcept nogil

@@ -28,7 +28,7 @@ WORK_PER_MOVE = cython.declare(i64, 60)
 
 class Annealer:
     def __init__(self, placer: Placer, urn: NDArray[np.int64], stake: NDArray[np.float64]) -> None:
-        """Touches are drawn from `urn`, which holds the more important ones more often."""
+        """Touches are drawn from `urn`, which holds them in time order, the more important more often."""
         self.placer, self.stays, self.touches = placer, placer.stays, placer.touches
         self.dice = placer.dice
         self.urn, self.urn_size = urn.data, len(urn)
@@ -47,27 +47,31 @@ class Annealer:
 
     def move(self, temperature: cython.double) -> None:
         self.moves += 1
-        touch: i64 = self.urn[self.dice.below(self.urn_size)]
+        ticket: i64 = self.dice.below(self.urn_size)
         limit: cython.double = self.stays.cost()
-        limit += temperature * self.stake[touch] * self.dice.exponential()
-        if self.propose(touch) and self.stays.faults == 0 and self.stays.cost() <= limit:
+        limit += temperature * self.stake[self.urn[ticket]] * self.dice.exponential()
+        if self.propose(ticket) and self.stays.faults == 0 and self.stays.cost() <= limit:
             self.stays.commit()
         else:
             self.stays.rollback()
 
-    def propose(self, touch: i64) -> cython.bint:
+    def propose(self, ticket: i64) -> cython.bint:
+        touch: i64 = self.urn[ticket]
         if self.touches.lender[touch] != NONE and self.dice.chance(25):
             return self.hand_over(touch)
         stay: i64 = self.stays.stay_of[touch]
         if stay == NONE:
             return self.grow(touch, touch)
-        kind: i64 = self.dice.below(100)
-        if kind < 35:
+        if self.dice.chance(35):
             return self.grow(self.stays.first[stay], self.stays.last[stay])
         self.stays.remove(stay)
-        if kind < 65:
+        if self.dice.chance(45):  # the same touches, with another offset and timing
             return self.push_in(self.stays.first[stay], self.stays.last[stay])
-        return self.cut(stay, touch)
+        if 6 * self.touches.size[touch] > self.stays.room.capacity and self.dice.chance(30):
+            self.make_way(stay, ticket)
+        else:
+            self.cut(stay, touch)
+        return True
 
     def hand_over(self, write: i64) -> cython.bint:
         """End an operand's stay at a write, and start the result's in the same place."""
@@ -104,17 +108,39 @@ class Annealer:
             return max(touch - distance, self.touches.first[touch])
         return min(touch + distance, self.touches.last[touch])
 
-    def cut(self, stay: i64, touch: i64) -> cython.bint:
+    def make_way(self, stay: i64, ticket: i64) -> None:
+        """Offer the room of a large stay, now removed, to touches drawn from near its ticket."""
+        buffer: i64 = self.touches.first[self.stays.first[stay]]
+        draws: i64 = 60
+        near: i64
+        touch: i64
+        last: i64
+        while draws > 0:
+            draws -= 1
+            near = self.dice.below(257) - 128
+            near = ticket + near * (1 + self.dice.streak(50))
+            touch = self.urn[min(max(near, 0), self.urn_size - 1)]
+            if self.touches.first[touch] != buffer and self.stays.stay_of[touch] == NONE:
+                last = self.reach(touch, 1)
+                if self.touches.widen(self.reach(touch, -1), last) and self.is_off_chip(
+                    self.touches.low, self.touches.high
+                ):
+                    self.offer(self.touches.low, self.touches.high)
+
+    def is_off_chip(self, first: i64, last: i64) -> cython.bint:
+        while first <= last and self.stays.stay_of[first] == NONE:
+            first += 1
+        return first > last
+
+    def cut(self, stay: i64, touch: i64) -> None:
         """Offer back parts of a removed stay, cut just before or after a touch."""
         first: i64 = self.stays.first[stay]
         last: i64 = self.stays.last[stay]
         touch += self.dice.below(2)
-        keep: i64 = self.dice.below(4)
-        if keep & 1 and touch > first and self.touches.is_stay(first, touch - 1):
+        if self.dice.chance(50) and touch > first and self.touches.is_stay(first, touch - 1):
             self.offer(first, touch - 1)
-        if keep & 2 and touch <= last and self.touches.is_stay(touch, last):
+        if self.dice.chance(50) and touch <= last and self.touches.is_stay(touch, last):
             self.offer(touch, last)
-        return True
 
     def push_in(self, first: i64, last: i64) -> cython.bint:
         wraps: cython.bint = self.dice.chance(10)
