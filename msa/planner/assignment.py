@@ -56,6 +56,8 @@ def assign(
         NoFitError: What the program requires in alternate memory does not fit.
     """
     _check_options(program, target, strategy, picker, effort, seed, time_limit)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function of one number, not {progress!r}")
     program = program.excluding(rules)
     check_demands(program)
     instance = Instance(program, target)

@@ -1,0 +1,179 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+
+import pytest
+from hypothesis import given
+
+import msa
+import msa.strategies
+from msa.planner import search
+from msa.planner.draft import Draft, placement_of
+from msa.planner.instance import Instance
+from msa.planner.reasons import find_reasons
+from msa.planner.stay import Stay
+
+ROOT = Path(__file__).resolve().parents[3]
+MB = 1_000_000
+MS = 1e-3
+
+
+def seconds(plan):
+    return msa.simulate(plan).seconds
+
+
+def target(capacity):
+    return msa.Target(alternate_bytes=capacity, default_bandwidth=1e9)
+
+
+@pytest.fixture(scope="module")
+def training():
+    program = msa.read_hlo(ROOT / "examples/gpt_train.v5e.hlo.gz")
+    return program, msa.Target.preset("tpu-v5e", alternate_bytes=32 << 20)
+
+
+@given(msa.strategies.programs(), msa.strategies.targets())
+def test_search_is_no_slower_than_best_fit_nor_that_than_all_default(program, target):
+    best_fit = seconds(msa.assign(program, target, strategy="best-fit"))
+    assert seconds(msa.assign(program, target, effort=0.05)) <= best_fit
+    assert best_fit <= seconds(msa.Placement(program, target)) * (1 + 1e-9)
+
+
+@given(msa.strategies.programs(min_steps=4), msa.strategies.targets(links=False))
+def test_the_kernels_keep_the_clocks_time_through_moves_and_rollbacks(program, target):
+    instance = Instance(program, target)
+    if instance.touches:
+        searching = search._Search(instance, 1.0, 0, None, None)
+        draft = Draft(instance, [])
+        draft.stays.timeline.traffic_price = 0
+        if len(searching.urn):
+            search.Annealer(draft.placer, searching.urn, searching.stake).run(50_000, 1.0)
+        expected = seconds(placement_of(instance, draft.stays.describe()))
+        whole_bytes = sum(map(program.executions, range(len(program.steps))))
+        assert draft.seconds == pytest.approx(expected, abs=whole_bytes / target.default_bandwidth)
+
+
+def test_one_large_buffer_gives_way_to_small_ones_that_save_more():
+    b = msa.ProgramBuilder()
+    small = [b.step(f"s{i}", size=MB) for i in range(8)]
+    large = b.step("large", size=8 * MB)
+    for i in range(2):
+        b.step(f"use{i}", reads=[large, *small], size=0)
+    b.step("again", reads=small, size=0)
+    program = b.build(outputs=[])
+    plan = msa.assign(program, target(8 * MB))
+    assert plan.reasons["large"] == "no room"
+    assert seconds(plan) < 0.9 * seconds(msa.assign(program, target(8 * MB), strategy="best-fit"))
+
+
+def test_a_prefetch_is_sliced_when_only_part_of_its_room_is_free_early():
+    b = msa.ProgramBuilder()
+    w = b.constant("w", size=4 * MB)
+    b.step("crowded", size=0, seconds=2 * MS, scratch=2 * MB)
+    b.step("roomy", size=0, seconds=2 * MS)
+    b.step("y", reads=[w], size=0)
+    plan = msa.assign(b.build(outputs=[]), target(4 * MB))
+    assert [(copy.start, copy.part[1] - copy.part[0]) for copy in plan.copies] == [
+        (0, 2 * MB),
+        (1, 2 * MB),
+    ]
+    assert msa.simulate(plan).stall_seconds == 0
+
+
+def test_a_result_takes_the_place_of_an_operand_that_default_memory_still_holds():
+    b = msa.ProgramBuilder()
+    x = b.step("x", size=MB)
+    b.step("busy", size=0, seconds=MS)
+    y = b.step("y", reads=[x], size=MB, may_overwrite=[x])
+    b.step("use", reads=[y], size=0)
+    plan = msa.assign(b.build(outputs=[x]), target(MB))
+    assert seconds(plan) == pytest.approx(MS + 4 * MS / 20)
+
+
+def test_scattered_free_bytes_are_no_contiguous_room():
+    b = msa.ProgramBuilder()
+    middle, wide = b.step("middle", size=MB), b.step("wide", size=2 * MB)
+    b.step("y", reads=[middle, wide], size=0)
+    instance = Instance(b.build(outputs=[]), target(3 * MB))
+    draft = Draft(instance, [Stay(0, 1, MB, False, False, [])])
+    assert find_reasons(draft, {"middle"})["wide"] == "no contiguous room"
+
+
+def test_the_result_depends_on_the_seed_and_not_on_the_cores(training, monkeypatch):
+    plan = msa.assign(*training, effort=0.1)
+    monkeypatch.setattr("heap.workers._cores", lambda: 1)
+    assert msa.assign(*training, effort=0.1) == plan
+    assert msa.assign(*training, effort=0.1, seed=1) != plan
+
+
+UNCOMPILED = """
+import importlib.machinery as m, json, sys
+if sys.argv[1] == "python":
+    sys.path_hooks.insert(0, lambda path: only_source(path))
+    def only_source(path):
+        if not path.endswith("kernels"):
+            raise ImportError
+        return m.FileFinder(path, (m.SourceFileLoader, m.SOURCE_SUFFIXES))
+import msa, msa.planner.kernels.annealer as kernel
+program = msa.read_hlo("examples/ring_attention.v5e.hlo.gz")
+plan = msa.assign(program, msa.Target.preset("tpu-v5e", alternate_bytes=24 << 20), effort=0.02)
+print(json.dumps([kernel.__file__, repr(plan.allocations), repr(plan.copies)]))
+"""
+
+
+def test_uncompiled_kernels_give_the_same_plan_with_one_warning():
+    python, built = (
+        subprocess.run(
+            [sys.executable, "-c", UNCOMPILED, mode], cwd=ROOT, capture_output=True, check=True
+        )
+        for mode in ("python", "built")
+    )
+    kernel, *plan = json.loads(python.stdout)
+    assert kernel.endswith(".py")
+    assert plan == json.loads(built.stdout)[1:]
+    assert python.stderr.count(b"not compiled") == 1
+
+
+def test_progress_rises_to_one(training):
+    shares = []
+    msa.assign(*training, effort=0.02, progress=shares.append)
+    assert shares == sorted(shares)
+    assert len(shares) > 10 and shares[-1] == 1
+
+
+@pytest.mark.parametrize("interrupts", [1, 2])
+def test_ctrl_c_returns_a_plan_no_slower_than_best_fit(training, interrupts, monkeypatch):
+    left = [interrupts]
+
+    def interrupt(self, share):
+        if left[0]:
+            left[0] -= 1
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(search._Search, "_report", interrupt)
+    plan = msa.assign(*training, effort=1e6)
+    assert seconds(plan) <= seconds(msa.assign(*training, strategy="best-fit"))
+
+
+@pytest.mark.parametrize("time_limit", [0, 0.3])
+def test_a_time_limit_ends_an_endless_effort(training, time_limit):
+    plan = msa.assign(*training, effort=1e9, time_limit=time_limit)
+    assert seconds(plan) <= seconds(msa.assign(*training, strategy="best-fit"))
+
+
+def test_the_corpus_beats_xla(shared):
+    best_fit, searched = [], []
+    for path in sorted(shared.glob("corpus/*/input.hlo.gz")):
+        case = json.loads(path.with_name("case.json").read_text())
+        target = msa.Target.preset(f"tpu-{case['target']}", alternate_bytes=case["alternate_bytes"])
+        xla = seconds(msa.as_compiled(msa.read_hlo(path.with_name("xla.hlo.gz")), target))
+        program = msa.read_hlo(path)
+        best_fit.append(xla / seconds(msa.assign(program, target, strategy="best-fit")))
+        searched.append(xla / seconds(msa.assign(program, target, effort=0.1)))
+    assert len(searched) == 13 and min(searched) > 0.999
+    assert geometric_mean(best_fit) > 1.05
+    assert geometric_mean(searched) > 1.18
