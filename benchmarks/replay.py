@@ -9,7 +9,6 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -27,9 +26,10 @@ MUTANTS_PER_PLAN = 3
 
 # Linux's own count of the peak: getrusage would include the parent's memory at the fork.
 MEASURED_COMMAND = """
-import re, sys, msa.cli
+import re, sys, time, msa.cli
 code = msa.cli.main(sys.argv[1:])
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr)
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(time.process_time(), 1024 * int(peak), file=sys.stderr)
 sys.exit(code)
 """
 
@@ -46,15 +46,14 @@ def corpus(shared):
 
 
 def measured_replay(plan):
-    """The report, seconds and peak bytes of `msa replay`, from the start of Python to its exit."""
+    """The report, CPU seconds and peak bytes of `msa replay`, with the start of Python."""
     with tempfile.TemporaryDirectory() as folder:
         plan.save(path := Path(folder, "plan.json"))
         command = [sys.executable, "-c", MEASURED_COMMAND, "replay", path, "--json"]
-        started = time.perf_counter()
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return json.loads(done.stdout), time.perf_counter() - started, 1024 * int(done.stderr)
+    return json.loads(done.stdout), *map(float, done.stderr.split())
 
 
 def replay_corpus(shared, effort):
@@ -63,7 +62,7 @@ def replay_corpus(shared, effort):
         "Devices",
         "Reads checked, best fit",
         "Reads checked, search",
-        "Seconds",
+        "CPU seconds",
         "Peak MB",
         "Reuse edges / all",
         "Reuse's share of the critical path",
