@@ -18,10 +18,9 @@ from msa.model.residences import Place, Residence, Residences
 from msa.model.target import Target
 
 _LINE = re.compile(
-    r"^\s*allocation \d+: (?:0x\w+, )?size (?P<total>\d{1,18})(?:, color (?P<color>\d{1,9}))?"
-    r"|^\s*value: <\d+ (?P<name>[^\s>{]+) ?(?P<index>\{[\d,]*\})?[^>\n]*>"
-    r" \(size=(?P<size>\d{1,18}),offset=(?P<offset>\d{1,18})\)",
-    re.MULTILINE,
+    r"allocation \d+: (?:0x\w+, )?size (?P<total>\d{1,18})(?:, color (?P<color>\d{1,9}))?"
+    r"|value: <\d+ (?P<name>[^\s>{]+) ?(?P<index>\{[\d,]*\})?[^<>]*>"
+    r" \(size=(?P<size>\d{1,18}),offset=(?P<offset>\d{1,18})\)"
 )
 
 
@@ -70,7 +69,7 @@ class Dump:
         self.chunks: dict[str, Chunk] = {}
         self._ends: Counter[Space] = Counter()
         allocation = None
-        for line in _LINE.finditer(text):
+        for line in _LINE.finditer(" ".join(text.split())):
             if line["total"]:
                 color = int(line["color"] or 0)
                 spaces: dict[int, Space] = {0: DEFAULT, ALTERNATE_SPACE: ALTERNATE}
@@ -79,6 +78,8 @@ class Dump:
                 value = line["name"] + (line["index"] or "").replace("{}", "")
                 offset = allocation.offset + int(line["offset"])
                 self.chunks[value] = Chunk(allocation.space, offset, int(line["size"]))
+                if int(line["offset"]) + int(line["size"]) > allocation.size:
+                    raise InputError(f"{name} puts {value} beyond the end of its allocation")
         if not self.chunks:
             raise InputError(
                 f"{name} is not a buffer-assignment dump: it has no lines such as "

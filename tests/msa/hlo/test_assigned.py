@@ -55,6 +55,9 @@ def test_the_dump_gives_xlas_offsets(tmp_path):
         msa.read_buffer_assignment(
             dump, msa.read_hlo(EXAMPLES / "layout_copies.v5e.hlo.gz"), TARGET
         )
+    pasted = gzip.decompress(dump.read_bytes()).decode().replace(" ", "\u00a0").replace("\n", "\r")
+    (tmp_path / "dump").write_bytes(pasted.encode())
+    assert msa.read_buffer_assignment(tmp_path / "dump", plan.program, TARGET) == plan
     (tmp_path / "dump").write_text(MLP)
     with pytest.raises(msa.InputError, match="not a buffer-assignment dump"):
         msa.read_buffer_assignment(tmp_path / "dump", plan.program, TARGET)

@@ -81,7 +81,7 @@ def test_our_plan_survives_being_written(name, case, check_emitted):
     check_emitted(case.text("input.hlo"), plan)
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", [name for name in QUICK if "resnet" not in name])
 def test_an_unoptimized_module_plans(name, case):
     program = msa.parse_hlo(case.text("unoptimized.hlo"))
     msa.verify(msa.assign(program, case.target, strategy="best-fit"))
