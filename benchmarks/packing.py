@@ -130,7 +130,7 @@ def hard(folder, vary):
         rows.append((name, *heights, *(f"{value:.3f}" for value in times)))
     rows.append(("all", "", "", "", *(f"{value:.3f}" for value in totals)))
     table(
-        f"`search` within {HARD_CAPACITY:,}, and for {TIME_LIMIT} s beside SuperMalloc on 6 threads",
+        f"`search` within {HARD_CAPACITY:,}, and for {TIME_LIMIT} s beside 6-thread SuperMalloc",
         ["Set", "Bound", "Our height", "Theirs", "Seconds to fit", "To least height", "Theirs"],
         rows,
     )
@@ -153,7 +153,9 @@ def scaling(folder, vary):
         )
         with multiprocessing.get_context("forkserver").Pool(1) as fresh_process:
             megabytes = fresh_process.apply(peak_megabytes, (strategy, vary))
-        rows.append((strategy, f"{small:.3f}", f"{big:.2f}", f"{big / small:.1f}", round(megabytes)))
+        rows.append(
+            (strategy, f"{small:.3f}", f"{big:.2f}", f"{big / small:.1f}", round(megabytes))
+        )
     table(
         "Synthetic buffers, over three seeds",
         ["Strategy", "Seconds for 100,000", "For 1,000,000", "Ratio", "Peak MB of the process"],

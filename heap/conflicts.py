@@ -50,10 +50,10 @@ def overload(blocks: Blocks, capacity: int) -> Column:
 def core(blocks: Blocks, capacity: int, effort: float, workers: Workers) -> Column:
     """Few blocks that are still too many for the capacity, given that all of them are.
 
-    Drop ever shorter runs of blocks, wherever the rest is quickly proved not to fit.
+    Drop ever shorter runs of blocks, small ones first, if the rest is quickly proved not to fit.
     """
     budget = min(effort, 1) * WORK_PER_EFFORT
-    kept = np.arange(len(blocks))
+    kept = sort_order(blocks.size)
     run = len(kept)
     while run > 1:
         run, at = (run + 1) // 2, 0

@@ -40,13 +40,11 @@ class Runs:
     """Many sorted sets of disjoint address ranges, stored as (low, high) pairs in one pool."""
 
     pool: Ints
-    length: i64
     filled: i64  # the pool is free from here on
     header: Ints  # for each set: where it begins, where it ends, and where its room ends
 
     def __init__(self, sets: int) -> None:
-        self.length = 1024
-        self.pool = np.zeros(self.length, np.int64).data
+        self.pool = np.empty(1024, np.int64).data
         self.filled = 0
         self.header = np.zeros(3 * sets, np.int64).data
 
@@ -55,10 +53,11 @@ class Runs:
     @cython.exceptval(-1)
     def reserve(self, length: i64) -> cython.int:
         """Make the pool at least this long."""
-        if length > self.length:
+        if length > len(self.pool):
             with cython.gil:
-                self.length = 2 * length
-                self.pool = np.pad(self.pool, (0, self.length - len(self.pool))).data
+                pool = np.empty(2 * length, np.int64)
+                pool[: len(self.pool)] = self.pool
+                self.pool = pool.data
         return 0
 
     @cython.cfunc
@@ -127,7 +126,6 @@ class Fitter:
     """Places blocks one at a time, each in the lowest gap that fits or in the tightest."""
 
     height = cython.declare(i64, visibility="readonly")
-    work = cython.declare(i64, visibility="readonly")
     tightest: cython.bint
 
     borders: Ints
@@ -154,7 +152,6 @@ class Fitter:
 
     def __init__(self, buckets: Buckets, tightest: bool) -> None:
         self.height = 0
-        self.work = 0
         self.tightest = tightest
         self.borders = buckets.borders.data
         self.leaves = 1 << len(buckets.borders).bit_length()
@@ -236,7 +233,6 @@ class Fitter:
                     calm = 0
                 run += 2
             self.cursors[cursor] = run
-            self.work += 1
             calm += 4
             cursor += 4
             if cursor == self.cursor_end:

@@ -230,11 +230,9 @@ class Jostler:
             if alignment > 1 and low <= high:
                 low = (low + alignment - 1) // alignment * alignment
                 high -= high % alignment
-            if (
-                low <= high
-                and (cost < least or high - low < tightest + self.coin())
-                and cost < IMMOVABLE
-            ):
+            if low > high or cost == IMMOVABLE:
+                continue
+            if cost < least or high - low < tightest + self.coin():
                 best, least, tightest = low if self.coin() else high, cost, high - low
         return best
 

@@ -46,7 +46,7 @@ PLACE = cython.declare(i64, 5)
 BAR = cython.declare(i64, 6)
 
 FAILURES_PER_RUN = cython.declare(i64, 60)  # times the Luby sequence
-WARMING = cython.declare(cython.double, 1.01)  # so the heat of all failures sums to 100 recent ones
+WARMING = cython.declare(cython.double, 1.01)  # each failure counts this much more than the last
 
 
 @cython.final
@@ -65,7 +65,7 @@ class Stack:
     def reserve(self, room: i64) -> cython.int:
         if self.length + room > len(self.items):
             with cython.gil:
-                self.items = np.pad(self.items, (0, self.length + room)).data
+                self.items = np.append(self.items, np.zeros(self.length + room, np.int64)).data
         return 0
 
     @cython.cfunc
@@ -187,15 +187,13 @@ class Skyline:
     @cython.exceptval(check=False)
     def raise_floors(self, first: i64, stop: i64, level: i64, target: i64) -> cython.bint:
         """Waste the bytes from `level` to `target`. Returns whether the slack allowed it."""
-        allowed: cython.bint = True
         end: i64
         while first < stop:
             end = first
             while end < stop and self.floor[end] == level and self.pending[end]:
-                allowed = allowed and self.slack[end] >= target - level
+                if self.slack[end] < target - level:
+                    return False
                 end += 1
-            if not allowed:
-                return False
             self.lift(first, end, target, NONE)
             first = end + 1
         return True
@@ -281,6 +279,8 @@ class Valley:
     level: i64
     left_wall: i64
     right_wall: i64
+    ceiling: i64  # the lowest fixed piece overhead
+    rim: i64  # the lowest of those three
     target: i64  # nothing but candidates, and what rests on them, can start below this
     rise: i64  # a section that no candidate takes wastes at least this
     reason_first: i64  # the sections that all this was deduced from
@@ -290,9 +290,11 @@ class Valley:
 
     candidates: Ints
     count: i64
+    thinnest: i64  # the least height of a candidate
+    movable: i64  # the least height of a piece that could go anywhere in the valley
     # By section, for the current valley only.
     solid: Ints  # how many sections before this one have a piece right beneath the floor
-    inside: Ints  # change in the bytes of the pieces that could start below `target`
+    inside: Ints  # change in the bytes of the pieces that could start below the rim
     ways: Ints  # change in the number of candidates that cover it
     from_left: Ints
     from_right: Ints
@@ -329,76 +331,85 @@ class Valley:
     @cython.nogil
     @cython.exceptval(check=False)
     def survey(self) -> i64:
-        """List the candidates, and say what the valley calls for."""
-        first: i64 = self.first
-        stop: i64 = self.stop
-        level: i64 = self.level
-        section: i64
-        piece: i64
-        self.sky.work += (
-            8 * (stop - first) + 2 * (self.sky.starting[stop] - self.sky.starting[first]) + 30
-        )
-        self.reason_first = first - (self.left_wall < SKY)
-        self.reason_stop = stop + (self.right_wall < SKY)
-        self.reaches_out = False
-        self.count = 0
-
-        ceiling: i64 = SKY
-        self.solid[first] = 0
-        for section in range(first, stop):
-            self.solid[section + 1] = self.solid[section] + (self.sky.top(section) == level)
-            self.inside[section] = 0
-            ceiling = min(ceiling, self.sky.offset[self.sky.overhead[section]])
-        rim: i64 = min(self.left_wall, self.right_wall, ceiling)
-        self.target = rim
-
-        thinnest: i64 = SKY  # of the candidates
-        movable: i64 = SKY  # the thinnest piece that would fit anywhere in here
-        for piece in range(self.sky.starting[first], self.sky.starting[stop]):
-            if self.sky.offset[piece] != NONE or self.sky.stop[piece] > stop:
-                continue
-            height: i64 = self.sky.height[piece]
-            if self.sky.size[piece] > self.sky.capacity - level:
-                self.culprit = self.sky.first[piece]
-                return FAIL
-            if self.sky.plain[piece] and level + height <= ceiling:
-                movable = min(movable, height)
-                supported: cython.bint = (
-                    self.solid[self.sky.stop[piece]] > self.solid[self.sky.first[piece]]
-                )
-            else:
-                earliest: i64 = self.earliest(piece)
-                if earliest < level:
-                    return WAIT
-                if earliest > level:
-                    self.target = min(self.target, earliest)
-                if earliest >= rim:
-                    continue
-                supported = earliest == level and self.supports(piece)
-            self.inside[self.sky.first[piece]] += height
-            self.inside[self.sky.stop[piece]] -= height
-            twin: i64 = self.sky.twin[piece]
-            if (
-                supported
-                and self.sky.barred[piece] != level
-                and (twin == NONE or self.sky.offset[twin] != NONE)
-            ):
-                self.candidates[self.count] = piece
-                self.count += 1
-                thinnest = min(thinnest, height)
-        self.inside[stop] = 0
-
-        if rim < SKY and not self.can_fill(rim - level):
-            return FAIL
-        self.rise = 1 if self.reaches_out else min(thinnest, self.target - level)
-        if not self.can_pave():
+        """Say what the valley calls for."""
+        self.measure()
+        verdict: i64 = self.list_candidates()
+        if verdict != CHOOSE:
+            return verdict
+        self.rise = 1 if self.reaches_out else min(self.thinnest, self.target - self.level)
+        if not (self.can_fill() and self.can_pave()):
             return FAIL
         if self.count:
             return CHOOSE
         if self.reaches_out:
             return STALL
-        self.culprit = (first + stop) >> 1
-        return FAIL if movable <= self.target - level else RAISE  # waste that a piece would fit
+        # If a piece would fit into the waste, a packing with that piece lower is as good.
+        self.culprit = (self.first + self.stop) >> 1
+        return FAIL if self.movable <= self.target - self.level else RAISE
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def measure(self) -> cython.void:
+        level: i64 = self.level
+        ceiling: i64 = SKY
+        solid: i64 = 0
+        section: i64
+        for section in range(self.first, self.stop):
+            self.solid[section] = solid
+            self.inside[section] = 0
+            solid += self.sky.top(section) == level
+            ceiling = min(ceiling, self.sky.offset[self.sky.overhead[section]])
+        self.solid[self.stop] = solid
+        self.inside[self.stop] = 0
+        self.ceiling = ceiling
+        self.target = self.rim = min(self.left_wall, self.right_wall, ceiling)
+        self.reason_first = self.first - (self.left_wall < SKY)
+        self.reason_stop = self.stop + (self.right_wall < SKY)
+        pieces: i64 = self.sky.starting[self.stop] - self.sky.starting[self.first]
+        self.sky.work += 30 + 8 * (self.stop - self.first) + 2 * pieces
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def list_candidates(self) -> i64:
+        """Go through the pieces inside. Returns FAIL or WAIT if one says so, else CHOOSE."""
+        level: i64 = self.level
+        piece: i64
+        supported: cython.bint
+        self.count = 0
+        self.reaches_out = False
+        self.thinnest = self.movable = SKY
+        for piece in range(self.sky.starting[self.first], self.sky.starting[self.stop]):
+            stop: i64 = self.sky.stop[piece]
+            if self.sky.offset[piece] != NONE or stop > self.stop:
+                continue
+            first: i64 = self.sky.first[piece]
+            height: i64 = self.sky.height[piece]
+            if self.sky.size[piece] > self.sky.capacity - level:
+                self.culprit = first
+                return FAIL
+            if self.sky.plain[piece] and level + height <= self.ceiling:
+                self.movable = min(self.movable, height)
+                supported = self.solid[stop] > self.solid[first]
+            else:
+                earliest: i64 = self.earliest(piece)
+                if earliest < level:
+                    return WAIT
+                if earliest >= self.rim:
+                    continue
+                if earliest > level:
+                    self.target = min(self.target, earliest)
+                supported = earliest == level and self.supports(piece)
+            self.inside[first] += height
+            self.inside[stop] -= height
+            twin: i64 = self.sky.twin[piece]
+            its_turn: cython.bint = twin == NONE or self.sky.offset[twin] != NONE
+            if supported and its_turn and self.sky.barred[piece] != level:
+                self.candidates[self.count] = piece
+                self.count += 1
+                self.thinnest = min(self.thinnest, height)
+        return CHOOSE
 
     @cython.cfunc
     @cython.nogil
@@ -463,8 +474,11 @@ class Valley:
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(check=False)
-    def can_fill(self, depth: i64) -> cython.bint:
+    def can_fill(self) -> cython.bint:
         """Whether each section has enough pieces inside the valley, or slack, to reach the rim."""
+        if self.rim == SKY:
+            return True
+        depth: i64 = self.rim - self.level
         section: i64
         for section in range(self.first, self.stop):
             depth -= self.inside[section]
@@ -541,13 +555,15 @@ class Search:
     restarts: i64
     banked: i64  # the length of `moves` when a scope was last finished
 
+    least_ease: cython.double  # among the sections that `advance` has seen so far
+
     # The taste of the current run.
     random: i64
     length_rank: Floats
     size_rank: Floats
     appeal: Floats  # by piece
     calm: cython.double  # the heat that every section counts as having
-    thrift: cython.double  # how many more choices a byte of slack counts as
+    thrift: cython.double  # how many more ways a byte of slack counts as
 
     def __init__(self, terrain: Terrain, seed: int) -> None:
         self.sky = Skyline(terrain)
@@ -556,7 +572,7 @@ class Search:
         self.moves = Stack()
         self.heat = floats(np.zeros(self.sections))
         self.warmth = 1
-        self.restarts = 0
+        self.reason_first = self.reason_stop = self.banked = 0
         self.random = seed % 2147483646 + 1
         self.length_rank, self.size_rank = floats(terrain.length_rank), floats(terrain.size_rank)
         self.appeal = floats(np.zeros(len(terrain.block)))
@@ -618,7 +634,7 @@ class Search:
     def advance(self) -> cython.bint:
         """Make one move: a forced one, or else a choice where there are fewest. False: dead end."""
         chosen: i64 = NONE
-        easiest: cython.double = 1e300
+        self.least_ease = 1e300
         lowest: i64 = SKY  # the lowest level, and where its valleys can go if all of them stall
         target: i64 = SKY
         section: i64 = self.scope_first
@@ -637,17 +653,7 @@ class Search:
             if self.valley.level == lowest:
                 target = min(target, self.valley.target if verdict == STALL else lowest)
             if verdict == CHOOSE:
-                tightest: i64 = NONE
-                ways: i64 = 0
-                s: i64
-                for s in range(self.valley.first, section):
-                    ways += self.valley.ways[s]
-                    if ways:
-                        ease: cython.double = self.ease(s, ways)
-                        if ease < easiest:
-                            easiest, tightest = ease, s
-                if tightest != NONE:
-                    chosen = self.favourite(tightest)
+                chosen = self.better_choice(chosen)
 
         if target > lowest:
             self.reason_first, self.reason_stop = self.scope_first, self.scope_stop
@@ -655,6 +661,22 @@ class Search:
         self.record(PLACE, chosen, self.sky.block_first[chosen], self.sky.block_stop[chosen])
         self.sky.place(chosen, self.sky.floor[self.sky.first[chosen]])
         return True
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def better_choice(self, chosen: i64) -> i64:
+        """A piece for the valley's hardest section if that is the hardest yet, else `chosen`."""
+        hardest: i64 = NONE
+        ways: i64 = 0
+        section: i64
+        for section in range(self.valley.first, self.valley.stop):
+            ways += self.valley.ways[section]
+            if ways:
+                ease: cython.double = self.ease(section, ways)
+                if ease < self.least_ease:
+                    self.least_ease, hardest = ease, section
+        return chosen if hardest == NONE else self.favourite(hardest)
 
     @cython.cfunc
     @cython.inline

@@ -29,6 +29,11 @@ class Standing(NamedTuple):
         return self.bound if self.capacity is None else self.capacity
 
     @property
+    def limit(self) -> int:
+        """The greatest height that would be of use."""
+        return self.height - 1 if self.capacity is None else self.capacity
+
+    @property
     def fits(self) -> bool:
         return self.capacity is None or self.height <= self.capacity
 

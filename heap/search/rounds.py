@@ -5,14 +5,18 @@ does not depend on how many threads run the lanes, or on which of them is faster
 """
 
 import functools
+import itertools
 import random
 from dataclasses import dataclass
+
+import numpy as np
 
 from heap.blocks import Blocks
 from heap.problem import NONE
 from heap.search import untangle
 from heap.search.jostle import Jostle
 from heap.search.lane import STEP_WORK, Ladder, Lane, Standing
+from heap.search.relax import Relax
 from heap.search.reorder import Reorder, pass_work
 from heap.search.repair import Repair
 from heap.search.terrain import Terrain, dive_work
@@ -28,7 +32,7 @@ class _Runner:
     lane: Lane
     opening_share: float  # of each round's work
     later_share: float
-    entry: float = 0  # it joins once this much work is done, so a small effort is not spread thin
+    entry: float  # it joins once this much work is done, so a small effort is not spread thin
     credit: float = 0  # a step that overruns is paid for in later rounds
 
     def share(self, spent: float) -> float:
@@ -56,46 +60,36 @@ def improve(
 def _runners(blocks: Blocks, start: Standing, seed: int, workers: Workers) -> list[_Runner]:
     """The lanes, with shares that suit the kind of problem."""
     draw = random.Random(seed).random
-
-    def seeded() -> int:
-        return int(draw() * 2**31)
-
+    seeds = (int(draw() * 2**31) for _ in itertools.count())
     free = blocks.pin == NONE
-    pieces = len(blocks.pieces.start)
-    awkward = free & (
-        (blocks.first_piece[1:] - blocks.first_piece[:-1] > 1)
-        | (blocks.stride % blocks.alignment != 0)
-    )
-    knotty = 20 * int(awkward.sum()) > free.sum()  # blocks that the skyline places badly
+    pieces, dive = len(blocks.pieces.start), dive_work(blocks)
+    awkward = (np.diff(blocks.first_piece) > 1) | (blocks.stride % blocks.alignment != 0)
+    knotty = 20 * (awkward & free).sum() > free.sum()  # the skyline places such blocks badly
     dense = blocks.neighbours.sum() > 1000 * pieces  # stacks too deep for local changes
-    jostling, repairing, reordering = (12, 1, 0.5) if knotty else (1, 3, 0.2)
-    if dense:
-        jostling, repairing, reordering = 1, 1, 4
-    later = 4 * STEP_WORK
-
     runners = []
-    if (blocks.hollow & free).any():
-        if pieces <= untangle.MAX_PIECES:
-            runners.append(_Runner(untangle.Untangle(blocks), 4, 4, entry=pieces * pieces))
-    else:
+
+    def add(lane: Lane, opening: float, later: float, entry: float = 2 * _SHORTEST_ROUND) -> None:
+        runners.append(_Runner(lane, opening, later, entry))
+
+    if not (blocks.hollow & free).any():
         terrain = functools.cache(lambda: Terrain(blocks))
-        dive = dive_work(blocks)
-        whole = min(1, _OPENING / (4 * dive))
-        descent = Ladder(range(1, 5), 8 * dive)
-        runners += [
-            _Runner(Whole(terrain, seeded(), None), 6 * whole, whole, entry=dive),
-            _Runner(
-                Whole(terrain, seeded(), None), 0 if knotty else 6 * whole, 0, entry=later + dive
-            ),
-            _Runner(Whole(terrain, seeded(), descent), whole, 2 * whole, entry=later + dive),
-        ]
-    for rungs, entry in ((range(2, 6), 0), (range(3, 6), later))[: 1 + knotty]:
-        jostle = Jostle(blocks, seeded(), Ladder(rungs, 20 * STEP_WORK))
-        runners.append(_Runner(jostle, jostling / (1 + knotty), jostling / (1 + knotty), entry))
-    runners.append(_Runner(Repair(blocks, start, seeded()), 1, repairing, later))
-    for _ in range(1 + dense):
-        reorder = Reorder(blocks, seeded(), workers)
-        runners.append(_Runner(reorder, reordering, reordering, later + pass_work(blocks)))
+        share = min(1, _OPENING / (4 * dive))
+        add(Whole(terrain, next(seeds)), 6 * share, share, dive)
+        add(Whole(terrain, next(seeds)), 0 if knotty else 6 * share, 0, _SHORTEST_ROUND + dive)
+        descent = Whole(terrain, next(seeds), Ladder(range(1, 5), 8 * dive))
+        add(descent, share, 2 * share, 2 * _SHORTEST_ROUND + dive)
+    elif pieces <= untangle.MAX_PIECES:
+        share = min(4, 100 / pieces)
+        add(untangle.Untangle(blocks), share, share, 100 * pieces * pieces)
+
+    share = 6 if knotty and not dense else 1
+    add(Jostle(blocks, next(seeds), Ladder(range(2, 6), 20 * STEP_WORK)), share, share, 0)
+    if knotty:
+        add(Jostle(blocks, next(seeds), Ladder(range(4), 20 * STEP_WORK)), share, share)
+    add(Repair(blocks, start, next(seeds)), 1, 1 if knotty or dense else 3)
+    add(Relax(blocks, next(seeds)), 1 if knotty else 0.2, 0.5)
+    for share in (4, 4) if dense else (0.3,):
+        add(Reorder(blocks, next(seeds), workers), share, share, 4 * pass_work(blocks))
     return runners
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from heap.blocks import Blocks
+from heap.buffer import LIMIT
 from heap.columns import Column, range_sum, rough_log2, sort_order
 from heap.problem import NONE
 
@@ -33,10 +34,10 @@ class Terrain:
     """
 
     def __init__(self, blocks: Blocks) -> None:
-        self.blocks = blocks
+        self.blocks, self._pin = blocks, _with_foundation(blocks)
         first, stop, load = blocks.sections
         owner, _, _, low, high = blocks.pieces
-        pin = blocks.pin[owner]
+        pin = self._pin[owner]
         free, fixed = np.flatnonzero(pin == NONE), np.flatnonzero(pin != NONE)
         free = free[sort_order(first[free])]
         fixed = fixed[sort_order((pin + low)[fixed])]
@@ -82,7 +83,7 @@ class Terrain:
         return height - height % unit + unit
 
     def block_offsets(self, piece_offsets: memoryview) -> Column:
-        offsets: Column = np.maximum(self.blocks.pin, 0)
+        offsets: Column = np.maximum(self._pin, 0)
         offsets[self.block] = np.asarray(piece_offsets)[: len(self.block)]
         return offsets
 
@@ -91,6 +92,25 @@ def dive_work(blocks: Blocks) -> int:
     """About what the skyline search needs to place every block once."""
     pieces = len(blocks.pieces.start)
     return pieces * (100 + pieces + 4 * len(blocks.sections.load))
+
+
+def _with_foundation(blocks: Blocks) -> Column:
+    """The pins, with the blocks that are always live stacked at the bottom where that is harmless.
+
+    In any packing, such a block can sink to the bottom while all that was beneath it rises.
+    """
+    first, stop, load = blocks.sections
+    owner, _, _, _, high = blocks.pieces
+    tallest = blocks.reduce(np.maximum, high)
+    if (blocks.pin != NONE).any() or ((tallest > 0) & (tallest < blocks.size)).any():
+        return blocks.pin
+    always = owner[(stop - first == len(load)) & (high == blocks.size[owner])]
+    always = always[np.diff(blocks.first_piece)[always] == 1]
+    period = math.lcm(*np.unique(blocks.alignment).tolist())
+    always = always[blocks.size[always] % min(period, LIMIT) == 0]
+    pin = blocks.pin.copy()
+    pin[always] = np.cumsum(blocks.size[always]) - blocks.size[always]
+    return pin
 
 
 def _previous_equal(*keys: Column) -> Column:

@@ -44,7 +44,7 @@ class Untangle:
         )
 
     def step(self, standing: Standing, work: int) -> tuple[Standing, int]:
-        limit = standing.height - 1 if standing.capacity is None else standing.capacity
+        limit = standing.limit
         if not self._open:
             return standing.with_bound(limit + 1), _WORK_PER_NODE
         offsets, rules = self._open.pop()

@@ -15,7 +15,9 @@ class Whole:
     A tight capacity prunes best, so the optimum is often found sooner than a looser packing.
     """
 
-    def __init__(self, terrain: Callable[[], Terrain], seed: int, ladder: Ladder | None) -> None:
+    def __init__(
+        self, terrain: Callable[[], Terrain], seed: int, ladder: Ladder | None = None
+    ) -> None:
         self._terrain, self._seed, self._ladder = terrain, seed, ladder
         self._target = NONE
 

@@ -1,0 +1,144 @@
+import itertools
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import heap
+from heap import Buffer, Problem
+from heap.blocks import to_blocks
+from heap.kernels.skyline import Search
+from heap.search.jostle import Jostle
+from heap.search.lane import STEP_WORK, Ladder, Standing
+from heap.search.reorder import Reorder
+from heap.search.repair import Repair
+from heap.search.terrain import Terrain
+from heap.search.untangle import Untangle
+from heap.workers import Workers
+from tests.heap.oracles import FEATURES, can_fit, is_valid, random_problem, tiling
+
+SCALE = 40 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 1
+
+
+def tiny_problems(count, features=None):
+    """Problems on which greedy misses the lower bound."""
+    problems = (random_problem(seed, 3 + seed % 5, features=features) for seed in itertools.count())
+    open_ones = (problem for problem in problems if heap.pack(problem).status == "feasible")
+    return itertools.islice(open_ones, count * SCALE)
+
+
+def test_the_optimum_and_the_conflict_agree_with_brute_force():
+    proofs = 0
+    for problem in tiny_problems(60):
+        best = heap.pack(problem, "search")
+        assert best.status == "optimal"
+        assert is_valid(problem, best.offsets)
+        assert heap.pack(problem, "search", capacity=best.height).height == best.height
+        failure = heap.pack(problem, "search", capacity=best.height - 1)
+        assert failure.status == "infeasible"
+        assert not can_fit(failure.conflict, best.height - 1)
+        proofs += heap.pack(problem).lower_bound < best.height
+    assert proofs > 20
+
+
+@pytest.mark.parametrize(
+    "features", [["alignment"], ["colocation", "gaps"], ["pins"], set(FEATURES) - {"windows"}]
+)
+def test_the_skyline_alone_is_sound_and_complete(features):
+    """Other lanes often find the packing first, and would hide one that it wrongly rules out."""
+    for problem in tiny_problems(20, features):
+        blocks, block_of = to_blocks(problem)
+        terrain = Terrain(blocks)
+        search = Search(terrain, 1)
+        for capacity in itertools.count(blocks.lower_bound):
+            search.aim(capacity, terrain.slack(capacity).data)
+            search.run(1000 * STEP_WORK)
+            if search.solved:
+                break
+            assert search.refuted
+        heap.check(problem, terrain.block_offsets(search.offsets())[block_of], capacity=capacity)
+        assert capacity == blocks.lower_bound or not can_fit(problem, capacity - 1)
+
+
+def stacked(blocks):
+    """The worst packing, in which no two blocks share an address."""
+    offsets, top = blocks.pin.copy(), blocks.height(blocks.pin) + 12
+    for block in np.flatnonzero(blocks.pin < 0):
+        offsets[block] = top + -top % blocks.alignment[block]
+        top = offsets[block] + blocks.size[block] + 12
+    return Standing(offsets, blocks.height(offsets), blocks.lower_bound, None)
+
+
+def test_untangling_alone_is_sound_and_complete():
+    for problem in tiny_problems(25, FEATURES):
+        blocks, block_of = to_blocks(problem)
+        lane, standing = Untangle(blocks), stacked(blocks)
+        while not standing.settled:
+            standing, _ = lane.step(standing, STEP_WORK)
+        assert is_valid(problem, standing.offsets[block_of])
+        assert not can_fit(problem, standing.height - 1)
+
+
+LOCAL_LANES = {
+    "jostle": lambda blocks, start: Jostle(blocks, 1, Ladder(range(3), STEP_WORK)),
+    "repair": lambda blocks, start: Repair(blocks, start, 1),
+    "reorder": lambda blocks, start: Reorder(blocks, 1, Workers()),
+}
+
+
+@pytest.mark.parametrize("name", LOCAL_LANES)
+def test_a_local_lane_lowers_a_packing_and_keeps_it_valid(name):
+    lowered = 0
+    for seed in range(15 * SCALE):
+        problem = random_problem(seed, 200, steps=300, largest=30)
+        if heap.pack(problem, "best-fit").status == "infeasible":
+            continue
+        blocks, block_of = to_blocks(problem)
+        standing = start = stacked(blocks)
+        lane = LOCAL_LANES[name](blocks, start)
+        for _ in range(20):
+            if not standing.settled:
+                standing, _ = lane.step(standing, STEP_WORK // 10)
+        heap.check(problem, standing.offsets[block_of], capacity=standing.height)
+        lowered += standing.height < start.height
+    assert lowered >= 8
+
+
+@pytest.mark.parametrize("count", [10, 40, 120, 300])
+def test_perfect_tilings_are_put_back_together(count):
+    for seed in range(3):
+        problem = tiling(seed, count)
+        packing = heap.pack(problem, "search")
+        assert (packing.status, packing.height) == ("optimal", 4096)
+        heap.check(problem, packing.offsets)
+
+
+def test_a_small_conflict_is_found_among_many_buffers():
+    """Five groups in a ring, each live with two others, need three places and not two."""
+    lives = [(0, 2), (1, 3), (2, 4), (3, 5), (4, 6), (5, 7)]
+    ring = [Buffer(f"ring{k}", *life, 100, colocation=k % 5) for k, life in enumerate(lives)]
+    dust = random_problem(0, 80, steps=12, largest=2, features=[])
+    problem = Problem([*ring, *dust])
+    packing = heap.pack(problem, "search", capacity=299)
+    assert heap.pack(problem).lower_bound < 299
+    assert (packing.status, packing.conflict) == ("infeasible", tuple(ring))
+
+
+def test_a_large_problem_is_repaired_around_its_peak():
+    random = np.random.default_rng(0)
+    start = random.integers(0, 20_000, 20_000)
+    end, size = start + random.integers(1, 100, 20_000), random.integers(1, 2**20, 20_000)
+    problem = Problem.from_arrays(start=start, end=end, size=size)
+    packing = heap.pack(problem, "search", effort=1)
+    assert packing.height < heap.pack(problem).height
+    heap.check(problem, packing.offsets)
+
+
+@pytest.mark.parametrize("name", "ABCDEFGHIJK")
+@pytest.mark.parametrize("mirror", [False, True])
+def test_the_hard_benchmarks_fit(shared, name, mirror):
+    problem = heap.read_csv(shared / "public" / "intervals" / f"{name}.1048576.csv")
+    if mirror:
+        problem = Problem(replace(b, start=-b.end, end=-b.start) for b in problem)
+    heap.check(problem, heap.pack(problem, "search", capacity=2**20).offsets, capacity=2**20)
