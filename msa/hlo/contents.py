@@ -2,6 +2,7 @@
 parts of it rearrange data."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from msa.hlo.dataflow import Dataflow
 from msa.hlo.ir import Computation, Instruction, origin
@@ -11,37 +12,47 @@ from msa.model.parts import Contents, Rearrangement, Source
 _REARRANGING = frozenset(["copy", "copy-start", "reshape", "transpose"])
 _PLUMBING = frozenset(["bitcast", "constant", "get-tuple-element", "parameter", "tuple"])
 _DESCRIBED = _REARRANGING | {"custom-call", "fusion"}
+_CALLEE = {"fusion": "calls", "call": "to_apply"}
 
 
 class ContentsReader:
+    """Looks into each fused computation once, however many instructions call it."""
+
     def __init__(self, flow: Dataflow, provenance: ProvenanceTable) -> None:
         self._flow, self._provenance = flow, provenance
-        self._fused: dict[Computation, list[Instruction]] = {}
+        self._fused: dict[Computation, Contents] = {}
 
     def of(self, instruction: Instruction) -> Contents | None:
         """None if the opcode says it all."""
+        if instruction.opcode == "fusion" and instruction.shape.is_tuple:
+            return replace(self._inside(instruction), made_from=tuple(self._made_from(instruction)))
         if instruction.opcode in _DESCRIBED:
-            parts = self._parts(instruction)
-        elif instruction.async_phase == "start":
-            parts = self._parts(instruction.wrapped)
-        else:
-            return None
-        rearranging = (each for each in parts if each.opcode in _REARRANGING and each.operands)
+            return self._inside(instruction)
+        return self._inside(instruction.wrapped) if instruction.async_phase == "start" else None
+
+    def _inside(self, instruction: Instruction) -> Contents:
+        if instruction.opcode in _CALLEE:
+            return self._of_fused(instruction.callee(_CALLEE[instruction.opcode]))
+        is_rearranging = instruction.opcode in _REARRANGING and instruction.operands
         return Contents(
-            operations=tuple(dict.fromkeys(map(_operation, parts))),
-            rearrangements=tuple(map(self._rearrangement, rearranging)),
-            made_from=tuple(self._made_from(instruction)),
+            operations=(_operation(instruction),),
+            rearrangements=(self._rearrangement(instruction),) if is_rearranging else (),
         )
 
-    def _parts(self, instruction: Instruction) -> list[Instruction]:
-        """The instructions that do its work, each once, however deeply they are fused."""
-        if instruction.opcode not in ("fusion", "call"):
-            return [instruction]
-        body = instruction.callee("calls" if instruction.opcode == "fusion" else "to_apply")
+    def _of_fused(self, body: Computation) -> Contents:
         if body not in self._fused:
-            working = (each for each in body.instructions if each.opcode not in _PLUMBING)
-            parts = dict.fromkeys(part for each in working for part in self._parts(each))
-            self._fused[body] = list(parts)
+            operations: dict[str, None] = {}
+            rearrangements: dict[str, Rearrangement] = {}
+            for instruction in body.instructions:
+                if instruction.opcode in _DESCRIBED or instruction.opcode in _CALLEE:
+                    inner = self._inside(instruction)
+                    operations.update(dict.fromkeys(inner.operations))
+                    rearrangements.update((each.name, each) for each in inner.rearrangements)
+                elif instruction.opcode not in _PLUMBING:
+                    operations[instruction.opcode] = None
+            self._fused[body] = Contents(
+                operations=tuple(operations), rearrangements=tuple(rearrangements.values())
+            )
         return self._fused[body]
 
     def _rearrangement(self, instruction: Instruction) -> Rearrangement:
@@ -58,8 +69,6 @@ class ContentsReader:
         )
 
     def _made_from(self, fusion: Instruction) -> Iterator[tuple[str, tuple[str, ...]]]:
-        if fusion.opcode != "fusion" or not fusion.shape.is_tuple:
-            return
         body, value_of = fusion.callee(), self._flow.value_of
         # For each instruction, the operands of the fusion that reach it, as a bit for each.
         reaching = {parameter: 1 << number for number, parameter in enumerate(body.parameters)}

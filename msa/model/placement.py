@@ -28,7 +28,7 @@ class Copy:
     """For a slice, the bytes `[first, last)` of the value that it moves."""
     cross_program: bool = False
     """The previous run left the value in place, so this prefetch moves nothing."""
-    instruction: str = field(default="", compare=False, metadata={"saved": True})
+    instruction: str = field(default="", compare=False)
     """The `copy-start` that it was read from, if it is a module's own."""
 
 

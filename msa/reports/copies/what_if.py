@@ -79,10 +79,9 @@ def _without(program: Program, finding: Finding) -> Iterator[Program]:
 
 
 def _merged(program: Program, at: int, operand: Value, result: Value) -> Program:
-    def is_fixed(value: Value) -> bool:
-        return value.is_input or len(program.alias_group[value.name]) > 1
-
-    kept = min(operand, result, key=lambda value: (not is_fixed(value), value.size))
+    """The one value takes the smaller layout, unless an alias has fixed the other's size."""
+    groups = program.alias_group
+    kept = min(operand, result, key=lambda value: (len(groups[value.name]) == 1, value.size))
     one = replace(operand, size=kept.size, shape=kept.shape, slice_bytes=kept.slice_bytes)
     values = {name: value for name, value in program.values.items() if value is not result}
     values[one.name] = one

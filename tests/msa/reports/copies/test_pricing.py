@@ -177,3 +177,12 @@ def test_any_program_has_a_report(program, target):
 def test_bad_options_are_named(report, options, complaint):
     with pytest.raises(msa.InputError, match=complaint):
         report(SANDWICH, **options)
+
+
+def test_a_tuples_copy_is_compared_leaf_by_leaf(copy):
+    row = copy("""
+        p = (ROWS, ROWS) parameter(0)
+        c = (ROWS, COLUMNS) copy(p)
+        x = COLUMNS get-tuple-element(c), index=1
+        ROOT d = ROWS dot(x, x)""")
+    assert (row.kind, [stage.name for stage in row.downstream_stages]) == ("dimension order", ["d"])
