@@ -43,6 +43,14 @@ class Hold(NamedTuple):
     end: int
 
 
+class Pin(NamedTuple):
+    """An asynchronous step's access, which stays in place until the step is done."""
+
+    start: int
+    done: int
+    share: Sum
+
+
 @dataclass
 class Demands:
     """What the values ask of one stage."""
@@ -101,38 +109,49 @@ class Lives:
     def _follow(self, name: str) -> None:
         program, lp = self._program, self._lp
         last = first = self._first_visit(name)
-        steps, end = self._visited_steps(name), len(program.steps) - 1
-        is_kept = first.step < 0 and name not in program.donated
-        returns_on_chip = is_kept and first.resident is not ZERO
-        if returns_on_chip and end not in steps:
-            steps.append(end)
+        pins, end = self._pins(name), len(program.steps) - 1
+        is_kept = first.step < 0 and first.resident is not ZERO and name not in program.donated
+        steps = self._visited_steps(name, [pin.done for pin in pins] + [end] * is_kept)
         visits, held_after = {first.step: first}, {}
         for at in steps:
             lp.section = self._outline.section(at)
-            if at == end and returns_on_chip:
+            pinning = [pin for pin in pins if pin.start < at <= pin.done]
+            if at == end and is_kept:
                 visit = Visit(at, first.resident, ZERO)
+                pinning = []
             else:
-                visit = self._visit(name, at, is_last=at == steps[-1])
+                visit = self._visit(name, at, is_last=at == steps[-1] and not pinning)
             self.demands[at].resident[name] = visit.resident
             block, branch = program.block_of[at], self._branch_before.get(at)
             region = block.region
             if branch and last.step == branch.yields[-1]:
-                for arm_end in branch.yields:
-                    lp.at_most(visit.resident, visits[arm_end].resident)
-                    lp.at_most(visits[arm_end].dirty, visit.dirty)
+                held = self._join([visits[arm_end] for arm_end in branch.yields], visit)
             elif region and region.kind == "branch" and last.step < block.steps.start:
-                self._gap(name, visits[region.enter], visit, start=block.steps.start)
+                held = self._gap(name, visits[region.enter], visit, start=block.steps.start)
             else:
-                held_after[last.step] = self._gap(name, last, visit, start=last.step + 1)
-            if (
-                region
-                and region.trips > 1
-                and at == region.yields[-1]
-                and first.step < region.enter
-            ):
+                held = held_after[last.step] = self._gap(name, last, visit, start=last.step + 1)
+            for pin in pinning:
+                lp.at_most(pin.share, visit.dirty if pin.start == first.step else held)
+                lp.at_most(pin.share, held)
+            if region and region.trips > 1 and first.step < region.enter < at == region.yields[-1]:
                 # What one trip finds on chip, the trip before must have left there.
                 lp.at_most(held_after.get(region.enter, ZERO), visit.resident)
             last = visits[at] = visit
+
+    def _pins(self, name: str) -> list[Pin]:
+        return [
+            Pin(at, done, self.on_chip[Site(at, name)])
+            for at in self._outline.touching(name)
+            if (done := self._program.steps[at].done) is not None
+            and name not in self._outline.handovers[at].old
+        ]
+
+    def _join(self, arms: list[Visit], after: Visit) -> Sum:
+        """After a branch, a value is on chip, or clean, only if every arm leaves it so."""
+        for arm in arms:
+            self._lp.at_most(after.resident, arm.resident)
+            self._lp.at_most(arm.dirty, after.dirty)
+        return after.resident
 
     def _first_visit(self, name: str) -> Visit:
         """The write or, for an input, what is on chip before step 0 and so after the last."""
@@ -148,10 +167,10 @@ class Lives:
             return Visit(-1, self._left_by_last_run[-1], ZERO)
         return Visit(-1, ZERO, ZERO)
 
-    def _visited_steps(self, name: str) -> list[int]:
+    def _visited_steps(self, name: str, also: list[int]) -> list[int]:
         """Its reads, and the boundaries at which its paths through a region part or join."""
         program = self._program
-        steps = list(program.readers[name])
+        steps = sorted({*program.readers[name], *also})
         if program.values[name].is_input and name in program.writer:
             # A constant that is declared inside a region is there before it all the same.
             for block in program.block_of[program.writer[name]].ancestry():

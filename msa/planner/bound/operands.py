@@ -20,13 +20,6 @@ MOST_MIXED = 5
 FITS = 1 + 1e-12
 
 
-class Handover(NamedTuple):
-    """The reads of a step whose place its writes can take, and those writes."""
-
-    old: frozenset[str]
-    new: frozenset[str]
-
-
 @dataclass(eq=False)
 class _Operand:
     """The accesses of a step that share one choice of memory."""
@@ -45,29 +38,11 @@ class _Choice(NamedTuple):
     room_after: float = 0.0
 
 
-def handovers(outline: Outline) -> dict[int, Handover]:
-    """For every stage."""
-    program = outline.program
-    pairs = {
-        at: [
-            (old, write.value) for write in program.steps[at].writes for old in write.may_overwrite
-        ]
-        for at in outline.stages
-    }
-    for alias in program.aliases:
-        if alias.kind in ("in-place", "carry") and alias.step in pairs:
-            pairs[alias.step].append((alias.values[0], alias.values[1]))
-    return {
-        at: Handover(frozenset(old for old, _ in found), frozenset(new for _, new in found))
-        for at, found in pairs.items()
-    }
-
-
 def step_time(
-    lp: LinearProgram, outline: Outline, at: int, on_chip: Mapping[Site, Sum], handover: Handover
+    lp: LinearProgram, outline: Outline, at: int, on_chip: Mapping[Site, Sum]
 ) -> tuple[Sum, Sum]:
     """How long a stage keeps default memory busy, and how long it leaves it idle."""
-    work, operands = outline.work[at], _operands(outline, at, on_chip, handover)
+    work, operands = outline.work[at], _operands(outline, at, on_chip)
     missed = total(each.traffic * (ONE - each.on_chip) for each in operands)
     busy, idle = work.default * ONE + missed, lp.variable(work.idle)
     lp.at_most((work.other + work.link) * ONE, idle + outline.on_chip_cost * missed)
@@ -92,9 +67,9 @@ def step_time(
 
 
 def _operands(
-    outline: Outline, at: int, on_chip: Mapping[Site, Sum], handover: Handover
+    outline: Outline, at: int, on_chip: Mapping[Site, Sum]
 ) -> list[_Operand]:
-    step = outline.program.steps[at]
+    step, handover = outline.program.steps[at], outline.handovers[at]
     found: dict[Sum, _Operand] = {}
     for access in (*step.reads, *step.writes):
         name = access.value

@@ -45,6 +45,13 @@ class Work(NamedTuple):
         return max(self.compute - self.default, self.other) + self.link
 
 
+class Handover(NamedTuple):
+    """The reads of a step whose place its writes can take, and those writes."""
+
+    old: frozenset[str]
+    new: frozenset[str]
+
+
 class Outline:
     def __init__(self, program: Program, target: Target) -> None:
         self.program, self.target = program, target
@@ -62,6 +69,13 @@ class Outline:
         """The values that are modelled."""
         self.stages = self._steps_that_matter(allowance)
         """The steps that are modelled, in order."""
+        self.handovers = self._handovers()
+
+    def touching(self, name: str) -> tuple[int, ...]:
+        """The steps that write or read a value."""
+        program = self.program
+        written = () if program.values[name].is_input else (program.writer[name],)
+        return (*written, *program.readers[name])
 
     def stages_in(self, start: int, end: int) -> list[int]:
         return self.stages[bisect_left(self.stages, start) : bisect_left(self.stages, end)]
@@ -116,15 +130,28 @@ class Outline:
         for region in program.regions:
             stages.update((region.enter, *region.yields, region.exit))
         for name in self.sizes:
-            stages.update(program.readers[name])
-            if not program.values[name].is_input:
-                stages.add(program.writer[name])
+            stages.update(self.touching(name))
+        stages.update([program.busy_until(at) - 1 for at in stages])
         idle = {
             at: work.idle * program.executions(at)
             for at, work in enumerate(self.work)
             if at not in stages
         }
         return sorted(stages.union(_all_but_least(idle, allowance)))
+
+    def _handovers(self) -> dict[int, Handover]:
+        steps = self.program.steps
+        pairs = {
+            at: [(old, write.value) for write in steps[at].writes for old in write.may_overwrite]
+            for at in self.stages
+        }
+        for alias in self.program.aliases:
+            if alias.kind in ("in-place", "carry") and alias.step in pairs:
+                pairs[alias.step].append((alias.values[0], alias.values[1]))
+        return {
+            at: Handover(frozenset(old for old, _ in found), frozenset(new for _, new in found))
+            for at, found in pairs.items()
+        }
 
 
 def _all_but_least(amounts: Mapping[Key, float], allowance: float) -> list[Key]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msa.model.blocks import Block
 from msa.planner.bound.linear import ONE, ZERO, LinearProgram, Sum, total
 from msa.planner.bound.lives import Demands, Hold, Lives
-from msa.planner.bound.operands import FITS, Handover, handovers, step_time
+from msa.planner.bound.operands import FITS, step_time
 from msa.planner.bound.outline import Outline
 
 
@@ -27,21 +27,21 @@ class Pools(NamedTuple):
 def relax(outline: Outline) -> LinearProgram:
     """A linear program in which every safe plan is a solution, costing no more than its time."""
     program, lp = outline.program, LinearProgram()
-    lives, handover = Lives(outline, lp), handovers(outline)
+    lives = Lives(outline, lp)
     by_size = _Capacity(lp, outline, lives.holds, lambda size: size)
     # No two values of over half the capacity are on chip together, though parts of them would fit.
     by_count = _Capacity(lp, outline, lives.holds, lambda size: float(2 * size > FITS))
     pools: dict[Block, Pools] = defaultdict(Pools)
     for at, demands in lives.demands.items():
         lp.section, block = outline.section(at), program.block_of[at]
-        busy, idle = step_time(lp, outline, at, lives.on_chip, handover[at])
+        busy, idle = step_time(lp, outline, at, lives.on_chip)
         pools[block], evicting, stall = _copy(
             lp, pools[block], demands, idle, outline.work[at].idle
         )
         lp.pay(program.executions(at) * (busy + idle + stall))
         pooled = total(pools[each].early + pools[each].late for each in block.ancestry())
-        by_size.limit(at, demands, handover[at], besides=pooled + evicting)
-        by_count.limit(at, demands, handover[at], besides=ZERO)
+        by_size.limit(at, demands, besides=pooled + evicting)
+        by_count.limit(at, demands, besides=ZERO)
         if at == block.steps[-1]:
             lp.at_most(pools[block].late, ZERO)
     for at, work in enumerate(outline.work):
@@ -74,7 +74,7 @@ class _Capacity:
         holds: Sequence[Hold],
         weigh: Callable[[float], float],
     ) -> None:
-        self._lp = lp
+        self._lp, self._handovers = lp, outline.handovers
         self._weights = {name: w for name, size in outline.sizes.items() if (w := weigh(size))}
         self._starting: dict[int, list[Sum]] = defaultdict(list)
         self._ending: dict[int, list[Sum]] = defaultdict(list)
@@ -86,9 +86,9 @@ class _Capacity:
         self._holding: dict[Sum, None] = {}
         self._held, self._section = ZERO, 0
 
-    def limit(self, at: int, demands: Demands, handover: Handover, besides: Sum) -> None:
+    def limit(self, at: int, demands: Demands, besides: Sum) -> None:
         """A write that can take a read's place is counted apart from it, in a row of its own."""
-        common = [self._held_through(at), besides]
+        common, handover = [self._held_through(at), besides], self._handovers[at]
         before, after = [], []
         for name, resident in demands.resident.items():
             if weight := self._weights.get(name):
