@@ -6,7 +6,8 @@
 | `lives`      | Follows each value: on chip, held, fetched, dropped               |
 | `operands`   | Prices each step by which of its operands are on chip             |
 | `relaxation` | Joins the two through capacity and bandwidth, as a linear program |
-| `linear`     | Solves it, and checks the solver's proof                          |
+| `linear`     | The notation for that                                             |
+| `proof`      | Turns the solver's answer into a bound that does not rest on it   |
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from msa.model.plan import Plan
 from msa.model.program import Program
 from msa.model.target import Target
 from msa.planner.bound.outline import Outline
+from msa.planner.bound.proof import proven_minimum
 from msa.planner.bound.relaxation import relax
 
 __all__ = ["lower_bound"]
@@ -37,5 +39,5 @@ def lower_bound(program: Program | Plan | Placement, target: Target | None = Non
         raise InputError("lower_bound takes a Program and a Target, or a Plan")
     outline = Outline(program, target)
     ceiling = simulate(outline.everything_on_chip).seconds
-    relaxed = relax(outline).proven_minimum() * outline.unit_seconds if outline.sizes else 0.0
+    relaxed = proven_minimum(relax(outline)) * outline.unit_seconds if outline.sizes else 0.0
     return max(ceiling, relaxed) * (1 - ROUNDING_MARGIN)

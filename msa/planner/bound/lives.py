@@ -101,10 +101,17 @@ class Lives:
         for site, group in tied.items():
             if site not in self.on_chip:
                 space = next((required[each] for each in group if required[each]), None)
-                share = self._lp.variable() if not space else ONE if space == ALTERNATE else ZERO
+                if space is None:
+                    stake = sum(self._stake(name, at) for at, name in group)
+                    share = self._lp.decision(stake)
+                else:
+                    share = ONE if space == ALTERNATE else ZERO
                 self.on_chip.update(dict.fromkeys(group, share))
                 if len(group) > 1 or share is ZERO:
                     self._unfree.update(group)
+
+    def _stake(self, name: str, at: int) -> float:
+        return self._outline.sizes[name] * self._program.executions(at)
 
     def _follow(self, name: str) -> None:
         program, lp = self._program, self._lp
@@ -201,11 +208,12 @@ class Lives:
     def _gap(self, name: str, before: Visit, after: Visit, start: int) -> Sum:
         """Join two visits across the steps from `start` to the second. Returns what is held."""
         lp, size = self._lp, self._outline.sizes[name]
-        held = ZERO if before.resident is ZERO or after.resident is ZERO else lp.variable()
+        can_hold = before.resident is not ZERO and after.resident is not ZERO
+        held = lp.decision(self._stake(name, after.step)) if can_hold else ZERO
         lp.at_most(held, after.resident)
         lp.section = self._outline.section(start)
         lp.at_most(held, before.resident)
-        if held is not ZERO:
+        if can_hold:
             self.holds.append(Hold(size, held, start, after.step))
         self.demands[after.step].fetched.append(size * (after.resident - held))
         dropped = ZERO if before.dirty is ZERO else self._evict(size, before, after, start, held)
