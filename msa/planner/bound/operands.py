@@ -66,9 +66,7 @@ def step_time(
     return busy, idle
 
 
-def _operands(
-    outline: Outline, at: int, on_chip: Mapping[Site, Sum]
-) -> list[_Operand]:
+def _operands(outline: Outline, at: int, on_chip: Mapping[Site, Sum]) -> list[_Operand]:
     step, handover = outline.program.steps[at], outline.handovers[at]
     found: dict[Sum, _Operand] = {}
     for access in (*step.reads, *step.writes):

@@ -24,7 +24,10 @@ from msa.model.target import Target
 
 NEGLIGIBLE = 0.001
 """The share of the time that the traffic of the values left out may come to; steps likewise."""
-STAGES_PER_SECTION = 1000
+FEWEST_STAGES, MOST_STAGES = 250, 1500
+"""In one section of a long program."""
+SECTION_TIME = 50
+"""A cut between sections can hide two units of copies, so they last this long if they can."""
 
 Key = TypeVar("Key")
 
@@ -70,6 +73,7 @@ class Outline:
         self.stages = self._steps_that_matter(allowance)
         """The steps that are modelled, in order."""
         self.handovers = self._handovers()
+        self._sections = self._section_count()
 
     def touching(self, name: str) -> tuple[int, ...]:
         """The steps that write or read a value."""
@@ -82,8 +86,12 @@ class Outline:
 
     def section(self, step: int) -> int:
         """Which of the equal parts of a long schedule a step is in."""
-        count = len(self.stages)
-        return bisect_left(self.stages, step) * math.ceil(count / STAGES_PER_SECTION) // count
+        return bisect_left(self.stages, step) * self._sections // len(self.stages)
+
+    def _section_count(self) -> int:
+        time = math.fsum(work.default + work.idle for work in self.work)
+        wanted = min(len(self.stages) // FEWEST_STAGES, time / SECTION_TIME)
+        return max(int(wanted), math.ceil(len(self.stages) / MOST_STAGES))
 
     def _sites_that_gain(self) -> frozenset[tuple[int, str]]:
         program = self.program

@@ -55,17 +55,38 @@ def tiny_case(seed):
     return replace(program, values=whole), target
 
 
-def optimum(program, target, at_most):
+class TooManyPlacementsError(Exception):
+    pass
+
+
+def optimum(program, target, at_most, budget=5000):
     """The fastest safe plan, or None if none takes `at_most` seconds."""
-    names = [name for name, value in program.values.items() if value.size]
-    stories = {name: list(_stories(program, target, name)) for name in names}
+
+    def spend(item=None):
+        nonlocal budget
+        if (budget := budget - 1) < 0:
+            raise TooManyPlacementsError
+        return item
+
+    sizes = {name: value.size for name, value in program.values.items() if value.size}
+    names = sorted(sizes, key=sizes.get, reverse=True)
+    stories = {
+        name: [
+            story
+            for story in map(spend, _stories(program, name))
+            if _is_safe(_placement(program, target, *story), decided={name})
+        ]
+        for name in names
+    }
+    possible = {name: {site for sites, _ in stories[name] for site in sites} for name in names}
     best, limit = None, at_most * (1 + 1e-9)
 
     def extend(undecided, on_chip, copies):
         nonlocal best, limit
+        spend()
         # No story is better than being on chip for nothing, so this is a bound on all of them.
-        hopeful = {site for name in undecided for sites, _ in stories[name] for site in sites}
-        seconds = msa.simulate(_placement(program, target, on_chip | hopeful, copies)).seconds
+        hopeful = on_chip.union(*map(possible.get, undecided))
+        seconds = msa.simulate(_placement(program, target, hopeful, copies)).seconds
         placement = _placement(program, target, on_chip, copies)
         if seconds > limit or not _is_safe(placement, decided=set(names) - set(undecided)):
             return
@@ -83,8 +104,8 @@ def optimum(program, target, at_most):
     return best
 
 
-def _stories(program, target, name):
-    """Each safe choice of accesses on chip, with at most one eviction and a prefetch per read."""
+def _stories(program, name):
+    """Each choice of accesses on chip, with at most one eviction and a prefetch per read."""
     value, reads, end = program.values[name], program.readers[name], len(program.steps) - 1
     written = -1 if value.is_input else program.writer[name]
     sites = [(at, name) for at in (written, *reads) if 0 <= at < end]
@@ -105,9 +126,7 @@ def _stories(program, target, name):
                 again = [msa.Copy(name, "prefetch", at, end) for at in range(used[-1] + 1, end + 1)]
                 options.append(product([free], *prefetches[1:], [None, *again]))
             for choice in (choice for option in options for choice in option):
-                copies = tuple(filter(None, choice))
-                if _is_safe(_placement(program, target, on_chip, copies), decided={name}):
-                    yield on_chip, copies
+                yield on_chip, tuple(filter(None, choice))
 
 
 def _placement(program, target, on_chip, copies):

@@ -1,0 +1,37 @@
+"""No plan beats the bound: neither the best of a tiny program, nor any that `assign` makes."""
+
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, reject
+from hypothesis import strategies as st
+
+import msa
+import msa.strategies
+from msa.planner.bound import outline, proof
+from tests.msa.planner.bound.exhaustive import optimum, tiny_case
+
+
+@pytest.mark.parametrize("seed", [1, 2, 13, 17, 23, 29, 47, 60, 73, 87, 94, 95])
+def test_the_optimum_lies_between_the_bound_and_the_search(seed):
+    program, target = tiny_case(seed)
+    found = msa.simulate(msa.assign(program, target)).seconds
+    best = msa.simulate(optimum(program, target, at_most=found)).seconds
+    assert 0.9 * best <= msa.lower_bound(program, target) <= best
+
+
+@given(msa.strategies.programs(alternate_pins=True), msa.strategies.targets(), st.booleans())
+def test_no_plan_is_faster(program, target, in_sections):
+    try:
+        plan = msa.assign(program, target, effort=0.05)
+    except msa.NoFitError:
+        reject()
+    with patch.object(outline, "MOST_STAGES", 4 if in_sections else outline.MOST_STAGES):
+        assert 0 <= msa.lower_bound(plan) <= msa.simulate(plan).seconds
+
+
+def test_a_solver_that_is_cut_short_only_weakens_it(monkeypatch):
+    program, target = tiny_case(0)
+    full = msa.lower_bound(program, target)
+    monkeypatch.setattr(proof, "PIVOTS_PER_ROW", 0)
+    assert 0 < msa.lower_bound(program, target) < full
