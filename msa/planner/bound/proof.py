@@ -65,9 +65,9 @@ def _branch_and_bound(solver: _Solver, costs: Floats, stakes: Floats, splits: in
         doubt = stakes * np.minimum(weakest.solution, 1 - weakest.solution)
         if doubt.max() < 1e-9:
             break
-        never, always = weakest.costs.copy(), weakest.costs.copy()
-        never[doubt.argmax()] += fine
-        always[[0, doubt.argmax()]] += fine, -fine
+        decision, never, always = int(doubt.argmax()), weakest.costs.copy(), weakest.costs.copy()
+        never[decision] += fine
+        always[[0, decision]] += fine, -fine
         heapq.heapreplace(cases, case(never, weakest.bound))
         heapq.heappush(cases, case(always, weakest.bound))
     return cases[0].bound

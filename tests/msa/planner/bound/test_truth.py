@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import msa
 import msa.strategies
-from msa.planner.bound import outline, proof
+from msa.planner.bound import outline
 from tests.msa.planner.bound.exhaustive import optimum, tiny_case
 
 
@@ -28,10 +28,3 @@ def test_no_plan_is_faster(program, target, in_sections):
         reject()
     with patch.object(outline, "MOST_STAGES", 4 if in_sections else outline.MOST_STAGES):
         assert 0 <= msa.lower_bound(plan) <= msa.simulate(plan).seconds
-
-
-def test_a_solver_that_is_cut_short_only_weakens_it(monkeypatch):
-    program, target = tiny_case(0)
-    full = msa.lower_bound(program, target)
-    monkeypatch.setattr(proof, "PIVOTS_PER_ROW", 0)
-    assert 0 < msa.lower_bound(program, target) < full

@@ -1,0 +1,41 @@
+import random
+from itertools import product
+
+import pytest
+
+from msa.planner.bound import proof
+from msa.planner.bound.linear import ONE, LinearProgram, total
+
+
+def knapsacks(sections):
+    """Six items and three capacities, at the cost of what is left behind, and the true minimum."""
+    draw, lp = random.Random(5), LinearProgram()
+    worths, *sizes = ([draw.randint(1, 9) for _ in range(6)] for _ in range(4))
+    taken = [lp.decision(worth) for worth in worths]
+    lp.pay(total(worth * (ONE - each) for worth, each in zip(worths, taken, strict=True)))
+    for index, row in enumerate(sizes):
+        lp.section = index % sections
+        lp.at_most(total(size * each for size, each in zip(row, taken, strict=True)), 13 * ONE)
+
+    def dot(numbers, choice):
+        return sum(number * chosen for number, chosen in zip(numbers, choice, strict=True))
+
+    fitting = (c for c in product((0, 1), repeat=6) if all(dot(row, c) <= 13 for row in sizes))
+    return lp, sum(worths) - max(dot(worths, choice) for choice in fitting)
+
+
+def test_enough_splits_reach_the_minimum():
+    lp, minimum = knapsacks(1)
+    assert proof.proven_minimum(lp) == pytest.approx(minimum)
+
+
+@pytest.mark.parametrize("limit", ["MOST_SPLITS", "PIVOTS_PER_ROW"])
+def test_less_effort_only_weakens_it(monkeypatch, limit):
+    lp, minimum = knapsacks(1)
+    monkeypatch.setattr(proof, limit, 0)
+    assert 0 <= proof.proven_minimum(lp) < minimum - 0.1
+
+
+def test_sections_are_priced_in_turn():
+    lp, minimum = knapsacks(3)
+    assert 0.5 * minimum < proof.proven_minimum(lp) <= minimum + 1e-9
