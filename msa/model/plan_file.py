@@ -92,9 +92,11 @@ def _alias_groups(program: Program) -> list[tuple[str, ...]]:
 
 def _parse(text: str) -> Any:
     if not text.lstrip().startswith("{"):
-        found = "HLO text" if "HloModule" in text[:4096] else "not a JSON object"
+        found = (
+            f"it starts with {text.lstrip()[:20]!r}, not '{{'" if text.strip() else "it is empty"
+        )
         raise InputError(
-            f"this is {found if text.strip() else 'empty'}, not a plan file; "
+            f"not a plan file: {'it is HLO text' if 'HloModule' in text[:4096] else found}; "
             "`msa assign FILE --target T --save PLAN` writes one"
         )
     try:
@@ -123,8 +125,8 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _check_header(document: dict[str, Any]) -> None:
     if document.get("format") != FORMAT:
         raise InputError(f'this is JSON, but not a plan file: it has no "format": "{FORMAT}"')
-    version = document.get("version")
-    if type(version) is not int or version < 1:
+    version: Any = document.get("version")
+    if type(version) not in (int, float) or not version >= 1:
         raise expected("a version number, from 1 up", version).within("version")
     if version > VERSION:
         raise InputError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from dataclasses import MISSING, fields
 from pathlib import Path
@@ -15,6 +16,8 @@ from msa.model.target import Target
 
 MAX_FILE_BYTES = 1 << 20
 
+_BARE_UNIT = re.compile(r"= ?[0-9.]+ ?[kmgt]i?b", re.IGNORECASE)
+
 
 def read_target(path: PathLike, changes: dict[str, Any]) -> Target:
     name, text = source_name(path), read_text(path, limit=MAX_FILE_BYTES, error=InputError)
@@ -26,11 +29,10 @@ def read_target(path: PathLike, changes: dict[str, Any]) -> Target:
 
 def _parse(text: str) -> dict[str, Any]:
     try:
-        table = tomllib.loads("\n".join(text.splitlines()))
+        table = tomllib.loads("\n".join(text.replace("\N{NO-BREAK SPACE}", " ").splitlines()))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'not valid TOML: {error}. A size with a unit needs quotes: alternate_bytes = "32MiB"'
-        ) from None
+        hint = '; a unit needs quotes, as in "32MiB"' if _BARE_UNIT.search(text) else ""
+        raise InputError(f"not valid TOML: {error}{hint}") from None
     except (RecursionError, ValueError):
         raise InputError(
             "the TOML nests too deeply or has too long a number for a target"

@@ -127,7 +127,7 @@ def test_an_error_names_its_place(path, value, complaint):
     ("text", "complaint"),
     [
         ("", "empty"),
-        ("HloModule m\n", "HLO text, not a plan file"),
+        ("HloModule m\n", "not a plan file: it is HLO text"),
         (TEXT[:2000], r"line \d+, column \d+: not valid JSON .* truncated"),
         (TEXT.replace('"offset": 0', '"offset": 0, "offset": 8', 1), "'offset' appears twice"),
         ('{"a":' * 100_000, "nests too deeply"),
