@@ -20,6 +20,7 @@ import msa
 ROOT = Path(__file__).resolve().parents[1]
 HEAVY = ("matplotlib", "plotly", "jax", "hypothesis")
 RUNS = 3
+PATIENCE_SECONDS = 90
 
 # Each script runs in a new process, so that its time includes loading matplotlib.
 TIMED = """
@@ -47,7 +48,11 @@ pool = omnimalloc.Pool(id="pool", allocations=tuple(
 def seconds(setup, work, *arguments, runs=RUNS):
     """Elapsed and CPU time of the fastest run, as two cells."""
     command = [sys.executable, "-c", TIMED.format(setup=setup, work=work), *map(str, arguments)]
-    outputs = (subprocess.check_output(command, cwd=ROOT, text=True) for _ in range(runs))
+    options = {"cwd": ROOT, "text": True, "timeout": PATIENCE_SECONDS}
+    try:
+        outputs = [subprocess.check_output(command, **options) for _ in range(runs)]
+    except subprocess.TimeoutExpired:
+        return f"stopped after {PATIENCE_SECONDS} | "
     elapsed, cpu = min(tuple(map(float, output.split()[-2:])) for output in outputs)
     return f"{elapsed:.2f} | {cpu:.2f}"
 

@@ -93,7 +93,7 @@ def test_a_loop_is_named_above_the_buffers(loop_plan):
 
 
 def test_the_callers_axes_get_one_panel_and_nothing_else_changes(plan):
-    figure = Figure()
+    figure = Figure(figsize=(10, 4))
     left, _ = figure.subplots(1, 2)
     assert msa.plot(plan.placement, ax=left, axis="step", window=(1, 3)) is figure
     assert titles(figure) == ["Alternate memory, 5 KiB of 6 KiB", ""]
