@@ -9,7 +9,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msa.judge.phrases import the_allocation, the_copy, the_step
@@ -27,14 +27,14 @@ class Slot:
     """An allocation, and what happens to it."""
 
     allocation: Allocation
-    fills: list[Fill] = field(default_factory=list)
+    fills: list[Fill]
 
 
 @dataclass(slots=True, eq=False)
 class Fill:
-    """The bytes `[first, last)` of a value, arriving in a slot over the ticks `[begin, ready]`."""
+    """Bytes `[first, last)` of a value, arriving in an allocation over ticks `[begin, ready]`."""
 
-    slot: Slot
+    allocation: Allocation
     first: int
     last: int
     begin: int
@@ -43,12 +43,11 @@ class Fill:
     block: Block
     copy: Copy | None
     """None: `step` writes them, or if `begin` is 0 they are there from the start."""
-    needs: list[Need] = field(default_factory=list)
+    needs: list[Need]
     read_until: int = 0
     """The last tick of the reads met so far, not counting a loop's later trips."""
-
-    def meets(self, first: int, last: int) -> bool:
-        return self.first < last and first < self.last
+    rewritten_until: int = 0
+    """The tick at which the last copy met so far into the same bytes is done."""
 
 
 class Need(NamedTuple):
@@ -87,7 +86,7 @@ class Dataflow:
         self._fills: dict[tuple[str, Space], list[Fill]] = defaultdict(list)
         self._slots: dict[tuple[str, Space], list[Slot]] = defaultdict(list)
         allocations = plan.allocations if isinstance(plan, Plan) else self._everywhere()
-        self.slots = [Slot(each) for each in sorted(allocations, key=lambda each: each.start)]
+        self.slots = [Slot(each, []) for each in sorted(allocations, key=lambda each: each.start)]
         for slot in self.slots:
             self._reserve(slot)
         self._follow()
@@ -192,10 +191,12 @@ class Dataflow:
         need = Need(ready, self.program.block_of[copy.start], copy.start, copy)
         self._use(name, source, first, last, begin, source_end, need)
         if slot := self._destination(name, destination, copy.start, end, copy.part):
-            in_use = (f for f in slot.fills if f.read_until > begin and f.meets(first, last))
-            if self._has_offsets and any(in_use):
-                message = f"{the_copy(copy)} fills an allocation that is still being read"
-                self._report("overlap", message, name, copy.start)
+            for earlier in slot.fills if self._has_offsets else ():
+                if earlier.first < last and first < earlier.last:
+                    earlier.rewritten_until = max(earlier.rewritten_until, ready)
+                    if earlier.read_until > begin:
+                        message = f"{the_copy(copy)} fills an allocation that is still being read"
+                        self._report("overlap", message, name, copy.start)
             if copy.cross_program and slot.allocation.start > 0:
                 message = f"{the_allocation(slot.allocation)} must be held from step 0"
                 self._report("cross-program", f"{message}: the last run left it there", name, 0)
@@ -211,8 +212,8 @@ class Dataflow:
         for name, fill in self._arrivals.items():
             if name not in self.program.donated:
                 fill.needs.append(need)
-                if fill.slot.allocation.end <= need.step:
-                    message = f"{the_allocation(fill.slot.allocation)} is an input, not donated"
+                if fill.allocation.end <= need.step:
+                    message = f"{the_allocation(fill.allocation)} is an input, not donated"
                     self._report(
                         "lifetime", f"{message}, so it must stay to the end", name, need.step
                     )
@@ -241,7 +242,7 @@ class Dataflow:
         sites = self.program.sites(alias)
         places = [(site, self._found[site]) for site in sites if site in self._found]
         if alias.kind == "donation" and (arrival := self._arrivals.get(alias.values[0])):
-            places.insert(0, (Site(0, alias.values[0]), arrival.slot.allocation))
+            places.insert(0, (Site(0, alias.values[0]), arrival.allocation))
         if len({(each.space, each.base) for _, each in places}) > 1:
             where = ", ".join(
                 f"{name} in {memory_name(each.space)}"
@@ -273,7 +274,7 @@ class Dataflow:
         self, slot: Slot, first: int, last: int, begin: int, ready: int, at: int, copy: Copy | None
     ) -> Fill:
         block = self.program.block_of[at]
-        fill = Fill(slot, first, last, begin, ready, at, block, copy)
+        fill = Fill(slot.allocation, first, last, begin, ready, at, block, copy, [])
         slot.fills.append(fill)
         self._fills[slot.allocation.value, slot.allocation.space].append(fill)
         return fill
@@ -292,7 +293,7 @@ class Dataflow:
                 continue
             found = [fill]
             if fill.first > first or fill.last < last:
-                found = pieces.setdefault(fill.slot.allocation.base, [])
+                found = pieces.setdefault(fill.allocation.base, [])
                 found.append(fill)
                 if not _cover(found, first, last):
                     continue
@@ -302,14 +303,13 @@ class Dataflow:
                     each.needs.append(need)
                 else:
                     self._need_in_nested_block(each, need)
-            return fill.slot.allocation
+            return fill.allocation
         self._report_missing(name, space, tick, end, need, bool(pieces))
         return None
 
     def _obstacle(self, fill: Fill, tick: int, end: int, need: Need) -> str | None:
         """Why a fill cannot serve a need, as a template for `_report_missing`."""
-        slot = fill.slot
-        allocation = slot.allocation
+        allocation = fill.allocation
         if fill.ready > tick:
             return "{origin} is not done by then"
         if allocation.end < end:
@@ -319,13 +319,13 @@ class Dataflow:
         listed = allocation.reads if allocation.space == ALTERNATE and need.by is None else None
         if listed is not None and need.step not in listed and allocation.part is None:
             return "{allocation} does not list that read"
-        if len(slot.fills) > 1 and self._has_offsets and _is_being_rewritten(fill, tick):
+        if fill.rewritten_until > tick:
             return "{allocation} is being filled again"
         return None
 
     def _need_in_nested_block(self, fill: Fill, need: Need) -> None:
         """What is filled outside a loop and used inside must last for all of its trips."""
-        allocation = fill.slot.allocation
+        allocation = fill.allocation
         # Each trip leaves a carried value in place for the next, as its alias ensures.
         renewed_at = fill.step if allocation.value in self._currents and not fill.copy else None
         for block in need.block.ancestry():
@@ -350,7 +350,7 @@ class Dataflow:
         cause = "its slices do not make it up at one address" if partly_found else None
         for fill in reversed(self._fills.get((name, space), ())):
             if template := self._obstacle(fill, tick, end, need):
-                allocation = fill.slot.allocation
+                allocation = fill.allocation
                 if not partly_found or allocation.end > need.step:
                     origin = the_copy(fill.copy) if fill.copy else the_step(self.program, fill.step)
                     cause = template.format(origin=origin, allocation=the_allocation(allocation))
@@ -370,7 +370,3 @@ def _cover(fills: list[Fill], first: int, last: int) -> bool:
         if fill.first <= first:
             first = max(first, fill.last)
     return first >= last
-
-
-def _is_being_rewritten(fill: Fill, tick: int) -> bool:
-    return any(each.ready > tick and each.meets(fill.first, fill.last) for each in fill.slot.fills)

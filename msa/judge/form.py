@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
@@ -58,8 +59,10 @@ def _allocation_flaw(program: Program, allocation: Allocation) -> str | None:
         return None
     if not isinstance(reads, tuple | list) or not _are_whole(*reads):
         return "must have a tuple of steps or None for its reads"
+    readers = program.readers[value.name]
     for step in reads:
-        if not 0 <= step < steps or all(r.value != value.name for r in program.steps[step].reads):
+        at = bisect_left(readers, step)
+        if at == len(readers) or readers[at] != step:
             return f"lists step {step}, which does not read {value.name}"
     return None
 

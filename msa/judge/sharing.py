@@ -69,7 +69,7 @@ def _certainly_held(fill: Fill, handed_over: set[tuple[int, str]]) -> Iterator[t
     born = fill.step if fill.begin else 0
     ranges = [(born, born + 1)] if fill.copy is None else []
     for need in fill.needs:
-        ends_early = need.by is not None or (need.step, fill.slot.allocation.value) in handed_over
+        ends_early = need.by is not None or (need.step, fill.allocation.value) in handed_over
         ranges.append((max(born, need.block.steps.start), need.step + (not ends_early)))
     reached = 0
     for start, end in sorted(ranges):

@@ -132,6 +132,11 @@ def test_a_late_prefetch(chain):
     refused(late, "missing value", "step 2 (c)", "the prefetch of w over steps [1, 3) is not done")
 
 
+def test_an_allocation_cannot_be_read_while_it_is_filled_again(chain):
+    copies = [*chain.copies, Copy("w", "prefetch", 2, 3)]
+    refused(replace(chain, copies=copies), "missing value", "[2, 3) is not done")
+
+
 def test_a_copy_before_its_value_is_written(chain):
     early = with_copy(with_allocation(chain, 3, start=0), 1, start=0)
     refused(early, "missing value", "the eviction of a", "nothing has put it there")
