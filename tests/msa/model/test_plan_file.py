@@ -14,7 +14,7 @@ from msa.model.plan_file import plan_from_json, plan_to_json
 from msa.strategies import programs, targets
 
 VERSION_1 = Path(__file__).with_name("version1.plan.json")
-"""Every release must load this file as it is. Never regenerate it."""
+"""Every release must load the version 1 files as they are. Never regenerate them."""
 TEXT = VERSION_1.read_text()
 DOCUMENT = json.loads(TEXT)
 
@@ -49,6 +49,14 @@ def test_version_1_always_loads():
     msa.verify(plan)
     assert msa.simulate(plan).seconds == pytest.approx(7.95856e-05)
     assert plan.program.exclusions["report{1}"].rule == "request-identifier"
+
+
+def test_version_1_of_a_real_module_always_loads():
+    plan = msa.load_plan(VERSION_1.with_name("version1.hlo.plan.json"))
+    msa.verify(plan)
+    assert msa.simulate(plan).seconds == pytest.approx(0.01838609)
+    assert any(step.contents for step in plan.program.steps)
+    assert all(copy.instruction for copy in plan.copies)
 
 
 @given(programs(), targets())
