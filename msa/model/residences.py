@@ -21,6 +21,8 @@ class Residence:
     end: int
     copies: list[Copy] = field(default_factory=list)
     reads: list[int] = field(default_factory=list)
+    needs: list[tuple[int, int]] = field(default_factory=list)
+    """Each step that reads it or starts a copy of it, and the end of the steps that this takes."""
     place: Place = field(init=False)
 
     def __post_init__(self) -> None:
@@ -127,6 +129,7 @@ class Residences:
             is_carried = not residence.copies and residence.start == region.enter
             if region.kind == "loop" and (residence.value.is_input or not is_carried):
                 end = region.exit
+        residence.needs.append((step, end))
         residence.end = max(residence.end, end)
 
     def _tie_aliases(self) -> None:
@@ -147,6 +150,19 @@ class Residences:
                 last = self.of[first.value.name][-1]
                 last.place.merge(first.place)
                 last.end = last.place.end = len(self.program.steps)
+
+    def idle_in_arms(self, residence: Residence) -> Iterator[tuple[int, int]]:
+        """The steps at the end of a branch's arms that a residence spans only for a later arm."""
+        for block in self.program.block_of[residence.end - 1].ancestry():
+            region = block.region
+            if region is None or residence.filled > region.enter:
+                return
+            if any(at <= region.enter < end - 1 for at, end in residence.needs):
+                return
+            for arm in region.blocks if region.kind == "branch" else ():
+                needed = max((end for at, end in residence.needs if at in arm), default=arm.start)
+                if needed < arm.stop < residence.end:
+                    yield needed, arm.stop
 
     def overwrite_where_possible(self, space: Space) -> None:
         """Let each write take the place of an operand that is no longer needed, if it may."""

@@ -179,7 +179,8 @@ class Instance:
                 live_until = max(live_until, self._last_use(name))
             if touch.written is not None:
                 write = base + index
-                written_at = program.busy_until(touch.step) - 1
+                is_pinned = program.values[touch.written].is_input
+                written_at = touch.step if is_pinned else program.busy_until(touch.step) - 1
             following = buffer.touches[index + 1].step if index + 1 < len(buffer.touches) else None
             columns["live_after"].append(following is not None and live_until >= following)
             is_dirty = (

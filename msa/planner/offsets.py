@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import heap
 from heap.units import format_bytes
-from msa.model.errors import NoFitError
+from msa.model.errors import InputError, NoFitError
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.placement import Placement
 from msa.model.plan import Allocation, Plan
 from msa.model.residences import Place, Residence, Residences
-from msa.model.target import Target
 
 NAMES_SHOWN = 8
 
@@ -22,15 +21,18 @@ def allocate(placement: Placement | Plan) -> Plan:
 
     Raises `NoFitError` if no offsets are found within the target's alternate memory.
     """
-    residences = Residences(placement.placement)
-    residences.overwrite_where_possible(ALTERNATE)
-    places = _places(residences, ALTERNATE)
-    problem, rows = _problem(places, placement.target.alternate_alignment)
-    capacity = placement.target.alternate_bytes
-    packing = heap.pack(problem, "search", capacity=capacity, effort=2)
-    if packing.status not in ("optimal", "feasible"):
-        raise NoFitError(_why_no_fit(residences, packing.status == "infeasible"))
-    return _plan(residences, dict(zip(places, packing.offsets[rows].tolist(), strict=True)), {})
+    if not isinstance(placement, Placement | Plan):
+        raise InputError(f"allocate takes a Placement, not {type(placement).__name__}")
+    # Sharing saves bytes but ties offsets together, so each kind is used only if it is needed.
+    for overwrites, lends_to_arms in ((False, False), (True, False), (True, True)):
+        residences = Residences(placement.placement)
+        if overwrites:
+            residences.overwrite_where_possible(ALTERNATE)
+        problem, rows = _problem(residences, ALTERNATE, lends_to_arms=lends_to_arms)
+        packing = heap.pack(problem, "search", capacity=placement.target.alternate_bytes, effort=1)
+        if packing.status in ("optimal", "feasible"):
+            return _plan(residences, _offsets(packing, rows), {})
+    raise NoFitError(_why_no_fit(residences))
 
 
 def allocate_default(
@@ -52,7 +54,7 @@ def to_problem(placement: Placement | Plan, space: Space = DEFAULT) -> heap.Prob
     """One memory of a plan or placement as a packing problem, to solve, draw or write as CSV."""
     residences = Residences(placement.placement)
     residences.overwrite_where_possible(space)
-    return _problem(_places(residences, space), _alignment(placement.target, space), named=True)[0]
+    return _problem(residences, space, named=True)[0]
 
 
 def _tie_to_overwritten(
@@ -71,7 +73,8 @@ def _tie_to_overwritten(
 def _plan(residences: Residences, known: Mapping[Place, int], reasons: Mapping[str, str]) -> Plan:
     placement = residences.placement
     residences.overwrite_where_possible(DEFAULT)
-    offsets = {**known, **_pack_default(residences)}
+    problem, rows = _problem(residences, DEFAULT)
+    offsets = {**known, **_offsets(heap.pack(problem), rows)}
     allocations: list[Allocation] = []
     ids: dict[Place, int] = {}
     for each in residences:
@@ -86,59 +89,63 @@ def _plan(residences: Residences, known: Mapping[Place, int], reasons: Mapping[s
     )
 
 
-def _pack_default(residences: Residences) -> dict[Place, int]:
-    places = _places(residences, DEFAULT)
-    problem, rows = _problem(places, residences.placement.target.default_alignment)
-    return dict(zip(places, heap.pack(problem).offsets[rows].tolist(), strict=True))
+def _offsets(packing: heap.Packing, rows: Mapping[Place, int]) -> dict[Place, int]:
+    offsets = packing.offsets.tolist()
+    return {place: offsets[row] for place, row in rows.items()}
 
 
 def _places(residences: Residences, space: Space) -> list[Place]:
     return list(dict.fromkeys(each.place for each in residences if each.space == space))
 
 
-def _alignment(target: Target, space: Space) -> int:
-    return target.alternate_alignment if space == ALTERNATE else target.default_alignment
-
-
 def _problem(
-    places: Sequence[Place], alignment: int, *, named: bool = False
-) -> tuple[heap.Problem, list[int]]:
-    """A buffer for each residence, and the row of each place's first."""
-    members: list[Residence] = []
+    residences: Residences, space: Space, *, named: bool = False, lends_to_arms: bool = False
+) -> tuple[heap.Problem, dict[Place, int]]:
+    """The pieces of each residence, and the row of each place's first."""
+    target = residences.placement.target
+    pieces: list[_Piece] = []
     groups: list[int] = []
-    rows = []
-    for index, place in enumerate(places):
-        rows.append(len(members))
-        members += place.members
-        groups += [index if len(place.members) > 1 else -1] * len(place.members)
+    rows = {}
+    for place in _places(residences, space):
+        rows[place] = len(pieces)
+        for member in place.members:
+            pieces += _pieces(member, residences.idle_in_arms(member) if lends_to_arms else ())
+        count = len(pieces) - rows[place]
+        groups += [rows[place] if count > 1 else -1] * count
     problem = heap.Problem.from_arrays(
-        start=[each.start for each in members],
-        end=[each.end for each in members],
-        size=[each.value.size for each in members],
-        alignment=alignment,
+        start=[piece.start for piece in pieces],
+        end=[piece.end for piece in pieces],
+        size=[piece.size for piece in pieces],
+        alignment=target.alternate_alignment if space == ALTERNATE else target.default_alignment,
         colocation=groups,
-        names=map(_name, members) if named else None,
-        gaps={row: gaps for row, each in enumerate(members) if (gaps := _staircase(each))},
+        names=[piece.name for piece in pieces] if named else None,
+        gaps={row: piece.gaps for row, piece in enumerate(pieces) if piece.gaps},
     )
     return problem, rows
 
 
-def _name(residence: Residence) -> str:
-    name = residence.value.name
-    return f"{name}@{residence.filled}" if residence.copies else name
+class _Piece(NamedTuple):
+    name: str
+    start: int
+    end: int
+    size: int
+    gaps: list[heap.Gap]
 
 
-def _staircase(residence: Residence) -> list[heap.Gap]:
-    """The steps during which only some slices of a prefetch have started."""
-    starts = sorted({copy.start for copy in residence.copies if copy.part})
-    gaps = []
-    for start, end in pairwise(starts):
-        parts = [copy.part for copy in residence.copies if copy.part and copy.start <= start]
-        gaps.append(heap.Gap(start, end, min(parts)[0], max(parts)[1]))
-    return gaps
+def _pieces(residence: Residence, idle: Iterable[tuple[int, int]]) -> Iterator[_Piece]:
+    """The whole value, and before that each slice of its prefetch that starts early."""
+    name, size, whole_from = residence.value.name, residence.value.size, residence.start
+    if residence.copies:
+        name += f"@{residence.filled}"
+        whole_from = max(0 if copy.cross_program else copy.start for copy in residence.copies)
+    yield _Piece(name, whole_from, residence.end, size, [heap.Gap(*steps) for steps in idle])
+    for copy in residence.copies:
+        if copy.part is not None and copy.start < whole_from:
+            window = heap.Gap(copy.start, whole_from, *copy.part)
+            yield _Piece(f"{name}+{copy.part[0]}", copy.start, whole_from, size, [window])
 
 
-def _why_no_fit(residences: Residences, is_proved: bool) -> str:
+def _why_no_fit(residences: Residences) -> str:
     program, target = residences.program, residences.placement.target
     load = [0] * len(program.steps)
     for place in _places(residences, ALTERNATE):
@@ -166,6 +173,5 @@ def _why_no_fit(residences: Residences, is_proved: bool) -> str:
         f"and {target.alternate_bytes:,} are available. Live there: {names}"
     )
     if needed <= target.alternate_bytes:
-        outcome = "exist" if is_proved else "were found"
-        message = f"no aligned offsets {outcome} that keep all apart. The fullest {message}"
+        message = f"found no aligned offsets that keep all apart. The fullest {message}"
     return message

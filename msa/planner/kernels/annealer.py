@@ -28,7 +28,7 @@ WORK_PER_MOVE = cython.declare(i64, 60)
 
 class Annealer:
     def __init__(self, placer: Placer, urn: NDArray[np.int64], stake: NDArray[np.float64]) -> None:
-        """Touches are drawn from `urn`, which holds them in time order, the more important more often."""
+        """`urn` holds the touches in time order, the more important ones more often."""
         self.placer, self.stays, self.touches = placer, placer.stays, placer.touches
         self.dice = placer.dice
         self.urn, self.urn_size = urn.data, len(urn)
@@ -47,7 +47,8 @@ class Annealer:
 
     def move(self, temperature: cython.double) -> None:
         self.moves += 1
-        ticket: i64 = self.dice.below(self.urn_size)
+        # Moves sweep through time, so that a large program's data stays in the cache.
+        ticket: i64 = (4 * self.moves + self.dice.below(1024)) % self.urn_size
         limit: cython.double = self.stays.cost()
         limit += temperature * self.stake[self.urn[ticket]] * self.dice.exponential()
         if self.propose(ticket) and self.stays.faults == 0 and self.stays.cost() <= limit:

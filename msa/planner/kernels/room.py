@@ -76,7 +76,7 @@ class Room:
         for slot in range(begin, end):
             self.load[slot] += high - low
         self.rent += (high - low) * (self.rent_before[end] - self.rent_before[begin])
-        self.work += 1 + ((end - begin) >> 4)
+        self.work += 1 + ((end - begin) >> 3)
 
     def release(self, owner: i64) -> None:
         old: i64

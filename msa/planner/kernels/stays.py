@@ -280,6 +280,7 @@ class Stays:
         base: i64 = self.is_eviction[copy] * self.touches.slots
         begin: i64 = base + self.touches.slot_at[self.start[copy]]
         end: i64 = base + self.touches.slot_at[self.done[copy]]
+        self.room.work += (end - begin) >> 2
         slot: i64
         for slot in range(begin, max(end, begin + 1)):
             self.faults -= self.in_flight[slot] + (self.instant[slot] > 0) > limit
