@@ -110,11 +110,13 @@ def growth_row(title, layer, layers):
 
 def command_row(line, *more):
     command = [sys.executable, "-m", "msa", *line.split(), *more]
-    options = {"env": os.environ | {"PYTHONPATH": str(ROOT)}, "capture_output": True}
-    return (
-        f"`msa {line}`",
-        f"{quickest(lambda: subprocess.run(command, check=True, **options)):.2f}",
+    env, before = os.environ | {"PYTHONPATH": str(ROOT)}, os.times()
+    wall = quickest(lambda: subprocess.run(command, check=True, env=env, capture_output=True))
+    after = os.times()
+    cpu = (
+        after.children_user + after.children_system - before.children_user - before.children_system
     )
+    return f"`msa {line}`", f"{wall:.2f}", f"{cpu / REPEATS:.2f}"
 
 
 def main():
@@ -145,7 +147,7 @@ def main():
     lines = ["assign --strategy best-fit", "simulate", "copies --strategy best-fit --what-if 0"]
     table(
         f"The command, from start to exit, on {DEEP}.",
-        ["Command", "Seconds"],
+        ["Command", "Seconds", "CPU seconds"],
         [command_row("--version"), *(command_row(line, *deep) for line in lines)],
     )
 
