@@ -74,6 +74,8 @@ class Sharing:
         results = instruction.shape.leaves
         if opcode in ELEMENTWISE:
             pairs = [Pair(at, number) for at, _ in results for number in range(len(operands))]
+        elif opcode == "fusion" and instruction.attributes.get("kind") == "kOutput":
+            pairs = _addends(instruction.callee())
         elif opcode == "fusion" and instruction.attributes.get("kind") != "kCustom":
             pairs = self._elementwise_paths(instruction.callee())
         elif opcode == "sort":
@@ -127,6 +129,22 @@ class Sharing:
                 for index in sorted(reached[parameter])
             ]
         return self._elementwise[body]
+
+
+def _addends(body: Computation) -> list[Pair]:
+    """The parameter that an output fusion only adds to its product, if there is one.
+
+    The backend may build the product up in the result's buffer, so it can overwrite no other.
+    """
+    root = body.root
+    if root.opcode != "add" or not {"dot", "convolution"} & {each.opcode for each in root.operands}:
+        return []
+    uses = [operand for user in body.instructions for operand in user.operands]
+    return [
+        Pair((), number)
+        for number, parameter in enumerate(body.parameters)
+        if parameter in root.operands and uses.count(parameter) == 1
+    ]
 
 
 def _declared(instruction: Instruction) -> list[Pair]:

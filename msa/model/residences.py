@@ -23,10 +23,12 @@ class Residence:
     reads: list[int] = field(default_factory=list)
     needs: list[tuple[int, int]] = field(default_factory=list)
     """Each step that reads it or starts a copy of it, and the end of the steps that this takes."""
+    copied_until: int = 0
+    """The done of the last copy that reads it."""
     place: Place = field(init=False)
 
     def __post_init__(self) -> None:
-        self.place = Place([self], self.start, self.end)
+        self.place = Place([self], self.start, self.start, self.end)
 
     @property
     def filled(self) -> int:
@@ -51,14 +53,17 @@ class Place:
     """Residences that share one offset."""
 
     members: list[Residence]
-    start: int
+    first_start: int
+    last_start: int
     end: int
 
     def merge(self, other: Place) -> None:
         if self is not other:
             small, large = sorted((self, other), key=lambda place: len(place.members))
             large.members += small.members
-            large.start, large.end = min(self.start, other.start), max(self.end, other.end)
+            large.first_start = min(self.first_start, other.first_start)
+            large.last_start = max(self.last_start, other.last_start)
+            large.end = max(self.end, other.end)
             for member in small.members:
                 member.place = large
 
@@ -109,6 +114,7 @@ class Residences:
         is_prefetch = copy.kind == "prefetch"
         source = self.serving(copy.start, copy.value, DEFAULT if is_prefetch else ALTERNATE)
         self._hold(source, copy.start, max(copy.done, copy.start + is_prefetch))
+        source.copied_until = max(source.copied_until, copy.done)
         for residence in self.of[copy.value] if copy.part else ():
             if residence.copies and all(_are_apart(copy, other) for other in residence.copies):
                 break
@@ -170,19 +176,24 @@ class Residences:
             for write in step.writes:
                 new = self.of[write.value][0]
                 for name in write.may_overwrite if new.space == space else ():
-                    if new.place.start == at and self.placement.space(at, name) == space:
+                    if self.placement.space(at, name) == space:
                         old = self.serving(at, name, space)
-                        if old.value.size == new.value.size and self._ends_at(old, at):
+                        if self._can_hand_over(old, new, at):
                             new.place.merge(old.place)
                             break
 
-    def _ends_at(self, residence: Residence, step: int) -> bool:
-        """Whether a step is the last to need a residence's place, with no copy reading from it."""
-        copies = (copy for each in self.of[residence.value.name] for copy in each.copies)
-        return (
-            residence.place.end == step + 1
-            and all(each is residence or each.start < step for each in residence.place.members)
-            and all(copy.done <= step for copy in copies)
+    def _can_hand_over(self, old: Residence, new: Residence, step: int) -> bool:
+        """Whether two places could be one, in which only these two meet, and only in this step."""
+        if old.value.size != new.value.size or old.end != step + 1:
+            return False
+        if old.copied_until > step:
+            return False
+        if old.place.last_start < step == new.place.first_start and old.place.end == old.end:
+            return True  # the usual case, and it takes no look at a long chain's members
+        return all(
+            (one is old and other is new) or one.end <= other.start or other.end <= one.start
+            for one in old.place.members
+            for other in new.place.members
         )
 
 
