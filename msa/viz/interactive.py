@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from heapq import nlargest
 from html import escape
 from typing import Any, NamedTuple
 
@@ -116,7 +117,9 @@ def _wedges(boxes: Sequence[Box], unit: int) -> Json:
 
 def _labels(boxes: Sequence[Box], unit: int) -> Json:
     """Clear bars above the wedges, which carry the largest buffers' names."""
-    largest = sorted(boxes, key=lambda box: -box.allocation.size)[:_MOST_LABELS]
+    tallest = nlargest(_MOST_LABELS // 2, boxes, key=lambda box: box.allocation.size)
+    bulkiest = nlargest(_MOST_LABELS // 2, boxes, key=_byte_steps)
+    largest = list(dict.fromkeys([*tallest, *bulkiest]))
     return _bars([box.extent for box in largest], unit) | {
         **_inside([box.allocation.value for box in largest]),
         "textfont": {"size": 10, "color": [ink_on(box.kind.colour) for box in largest]},
@@ -124,6 +127,11 @@ def _labels(boxes: Sequence[Box], unit: int) -> Json:
         "zorder": 1,
         **_DECORATION,
     }
+
+
+def _byte_steps(box: Box) -> int:
+    """A measure of area that is the same on both axes, so that the buttons keep the labels."""
+    return box.allocation.size * (box.allocation.end - box.allocation.start)
 
 
 def _peak(scene: Scene, memory: Memory, unit: int) -> Json:
