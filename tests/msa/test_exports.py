@@ -1,0 +1,26 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import msa
+
+
+def test_every_export_loads_and_is_offered_for_completion():
+    assert [getattr(msa, name).__name__ for name in msa.__all__] == msa.__all__
+    assert set(msa.__all__) <= set(dir(msa))
+    with pytest.raises(AttributeError, match="no attribute 'asign'"):
+        _ = msa.asign
+
+
+def test_a_part_loads_only_when_it_is_used_and_never_brings_a_heavy_library():
+    script = """
+import sys, msa
+msa.Target
+assert not {"msa.hlo", "msa.planner", "msa.reports", "msa.runtime"} & set(sys.modules)
+from msa import *
+heavy = {"matplotlib", "plotly", "jax", "hypothesis", "highspy", "typer", "rich"}
+assert not heavy & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
