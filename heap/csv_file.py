@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -37,8 +38,10 @@ _MAX_CELL = 1 << 24
 _END = "\0"  # a last line of our own, which an open quote would swallow
 
 _GAP = re.compile(r"(-?\d{1,30})-(-?\d{1,30})(?:@(\d{1,30}):(\d{1,30}))?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _WHOLE_DECIMAL = re.compile(r"([-+]?\d{1,30})[.,](?:00?|0{4,})")  # but 1.000 may be a thousand
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3}){1,9}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,\s]\d{3}){1,9}")
+_EXPONENT = re.compile(r"[-+]?\d(?:\.\d{1,20})?[eE]\+?\d\d?")
 
 
 def read_csv(path: PathLike) -> Problem:
@@ -58,6 +61,10 @@ def read_csv(path: PathLike) -> Problem:
         "hint": table.numbers("hint", blank=NONE),
         "colocation": number_labels(table.column("colocation", _read_label)),
     }
+    if len(names) > 2 and _TOTAL.fullmatch(names[-1]):
+        sums = (columns[key] for key in ("start", "size"))
+        if all(values[-1] == sum(values[:-1]) for values in sums):
+            raise table.error(table.lines[-1], "this looks like a row of totals: remove it")
     gaps = table.column("gaps", lambda cell: _read_gaps(cell, last))
     try:
         return Problem.from_arrays(
@@ -72,7 +79,7 @@ def read_csv(path: PathLike) -> Problem:
             try:
                 Buffer(names[row] if names else str(row), **fields, gaps=gaps[row] if gaps else ())
             except InputError as fault:
-                raise InputError(f"{table.source}, row {line}: {fault}") from None
+                raise table.error(line, str(fault)) from None
         raise InputError(f"{table.source}: {error}") from None
 
 
@@ -114,7 +121,7 @@ class _Table:
         self.places = self._place_fields()
         self.inclusive = self._titles[self.places["upper"]] == "end"
         if self.inclusive and "name" in self.places and "id" not in self.places:
-            raise self._error(
+            raise self.error(
                 self._header_line,
                 "`end` is inclusive in MiniMalloc's files but exclusive in `Problem.records()`, "
                 "and this could be either: rename it `upper` if it is exclusive, or else rename "
@@ -143,7 +150,7 @@ class _Table:
                     nearest = number, fields
         if len(nearest[1]) > 1:
             missing = " or ".join(f"`{field}`" for field in _REQUIRED if field not in nearest[1])
-            raise self._error(nearest[0], f"the header has no {missing} column")
+            raise self.error(nearest[0], f"the header has no {missing} column")
         raise InputError(f"{self.source} has no header row, such as `id,lower,upper,size`")
 
     def _place_fields(self) -> dict[str, int]:
@@ -151,7 +158,7 @@ class _Table:
         for place, title in enumerate(self._titles):
             if title in _FIELD_OF and places.setdefault(_FIELD_OF[title], place) != place:
                 first = self._titles[places[_FIELD_OF[title]]]
-                raise self._error(self._header_line, f"`{first}` and `{title}` are the same column")
+                raise self.error(self._header_line, f"`{first}` and `{title}` are the same column")
         return places
 
     def _read_rows(self, stream: Iterator[str]) -> None:
@@ -164,7 +171,7 @@ class _Table:
                 line, following = following, self._header_line + reader.line_num + 1
                 if cells and cells[-1].endswith(_END):
                     if cells != [_END]:
-                        raise self._error(line, "a quote is never closed")
+                        raise self.error(line, "a quote is never closed")
                     break
                 text = "".join(cells).strip()
                 if not text or (
@@ -172,15 +179,15 @@ class _Table:
                 ):
                     continue
                 if len(cells) > width and "".join(cells[width:]).strip():
-                    raise self._error(line, f"{len(cells)} cells, but the header has {width}")
+                    raise self.error(line, f"{len(cells)} cells, but the header has {width}")
                 if len(self.lines) == MAX_BUFFERS:
-                    raise self._error(line, f"more buffers than the limit of {MAX_BUFFERS:,}")
+                    raise self.error(line, f"more buffers than the limit of {MAX_BUFFERS:,}")
                 cells += [""] * (width - len(cells))
                 self.lines.append(line)
                 for place, append in wanted:
                     append(cells[place])
         except csv.Error as cause:
-            raise self._error(following, str(cause)) from None
+            raise self.error(following, str(cause)) from None
 
     def column(self, field: str, read: Callable[[str], Value]) -> list[Value]:
         """A field's values, or none if it is absent. `read` raises ValueError on a bad cell."""
@@ -191,30 +198,38 @@ class _Table:
             except ValueError as cause:
                 shown = repr(cell.strip()[:40]) if cell.strip() else "empty"
                 title = self._titles[self.places[field]]
-                raise self._error(line, f"`{title}` is {shown}, but {cause}") from None
+                raise self.error(line, f"`{title}` is {shown}, but {cause}") from None
         return values
 
     def numbers(self, field: str, blank: int | None = None) -> list[int]:
         def read(cell: str) -> int:
-            cell = cell.strip()
-            if not cell and blank is not None:
+            if blank is not None and not cell.strip():
                 return blank
-            if decimal := _WHOLE_DECIMAL.fullmatch(cell):
-                cell = decimal[1]
-            elif self._delimiter == "," and _THOUSANDS.fullmatch(cell):
-                cell = cell.replace(",", "")
-            try:
-                return int(cell)
-            except ValueError:
-                raise ValueError("must be a whole number, written out in digits") from None
+            return _read_number(cell, commas_group=self._delimiter == ",")
 
         try:
             return list(map(int, self._cells.get(field, ())))
         except ValueError:
             return self.column(field, read)
 
-    def _error(self, line: int, cause: str) -> InputError:
+    def error(self, line: int, cause: str) -> InputError:
         return InputError(f"{self.source}, row {line}: {cause}")
+
+
+def _read_number(cell: str, *, commas_group: bool) -> int:
+    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if decimal := _WHOLE_DECIMAL.fullmatch(cell):
+        return int(decimal[1])
+    if _THOUSANDS.fullmatch(cell) and (commas_group or "," not in cell):
+        return int(re.sub(r"[,\s]", "", cell))
+    if _EXPONENT.fullmatch(cell):
+        number = Decimal(cell)
+        if number == int(number) and int(number.as_tuple().exponent) <= 0:  # no digit was lost
+            return int(number)
+    try:
+        return int(cell)
+    except ValueError:
+        raise ValueError("must be a whole number, written out in digits") from None
 
 
 def _read_label(cell: str) -> int | str | None:

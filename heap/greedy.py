@@ -13,7 +13,7 @@ from heap.kernels.fit import Fitter, pull_forward
 from heap.problem import NONE
 from heap.workers import Workers
 
-_BLOCKS_PER_SLICE = 8192
+_BLOCKS_PER_SLICE = 2048
 _SECTIONS_PER_TILE = 2048
 _SHORT_LIFE = 256  # sections, on average
 _FEW_PIECES = 500  # fewer are placed faster than a thread starts
@@ -97,7 +97,7 @@ def race(blocks: Blocks, passes: Sequence[Pass], goal: int, workers: Workers) ->
             return
         traits, tightest, hinted = passes[number]
         order = sort_order(*(-TRAITS[trait](blocks) for trait in traits))
-        offsets = place(blocks, order, hopeless, tightest=tightest, hinted=hinted)
+        offsets, _ = place(blocks, order, hopeless, tightest=tightest, hinted=hinted)
         if offsets is not None:
             with lock:
                 if (score := (max(blocks.height(offsets), goal), number)) < best:
@@ -114,8 +114,11 @@ def place(
     *,
     tightest: bool = False,
     hinted: bool = False,
-) -> Column | None:
-    """Place the blocks in order, pinned ones first, unless the height on the way is `hopeless`."""
+) -> tuple[Column | None, int]:
+    """Place the blocks in order, pinned ones first, and return the offsets and the work done.
+
+    There are no offsets if the height on the way was `hopeless`.
+    """
     wishes = blocks.hint if hinted else np.full(len(blocks), NONE)
     if (settled := 2 * (blocks.pin != NONE) + (wishes != NONE)).any():
         order = order[sort_order(-settled[order])]
@@ -128,8 +131,8 @@ def place(
         fitter.place(blocks.take(chosen), wishes[chosen].data, found.data)
         offsets[chosen] = found
         if hopeless(fitter.height):
-            return None
-    return offsets
+            return None, fitter.work
+    return offsets, fitter.work
 
 
 def _fullest_first(blocks: Blocks, order: Column) -> Column:
@@ -139,7 +142,7 @@ def _fullest_first(blocks: Blocks, order: Column) -> Column:
     cache, and starting at the peak shows at once whether a pass can win.
     """
     first, stop = blocks.extent
-    if len(order) <= _BLOCKS_PER_SLICE or not 0 < (stop - first).mean() <= _SHORT_LIFE:
+    if len(order) <= 4 * _BLOCKS_PER_SLICE or not 0 < (stop - first).mean() <= _SHORT_LIFE:
         return order
     load = blocks.sections.load
     peaks = np.maximum.reduceat(load, np.arange(0, len(load), _SECTIONS_PER_TILE))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from heap.buffer import whole
-from heap.columns import Column
+from heap.columns import Column, sort_order
 from heap.errors import (
     AlignmentError,
     CapacityError,
@@ -81,7 +81,8 @@ def find_overlap(problem: Problem, offsets: Column) -> tuple[int, int, int] | No
     buffer, start, end, low, high = _rectangles(problem, offsets)
     group = problem.colocation[buffer]
     count = len(buffer)
-    events = np.argsort(np.concatenate([end, start]), kind="stable")  # ends before starts
+    # At each step, ends from the top down and then starts from the bottom up.
+    events = sort_order(np.concatenate([end, start]), np.concatenate([-1 - low, low]))
     lows, highs, groups = low.tolist(), high.tolist(), group.tolist()
 
     held = _Addresses()

@@ -1,8 +1,8 @@
 """First fit and best fit, for blocks that are all known in advance.
 
-Time is cut into *buckets* of a few dozen endpoints each, and a binary tree stands over them.
+Time is cut into *buckets* of a few dozen endpoints each, and binary trees stand over them.
 A piece is listed exactly in the at most two buckets that it covers in part. The buckets that it
-covers whole are made up of O(log n) tree nodes, and each node keeps two sorted sets of *runs*,
+covers whole are made up of O(log n) nodes, and each node keeps two sorted sets of *runs*,
 that is, of merged address ranges:
 
     full   addresses held, by pieces filed at this node, during all of its time
@@ -10,7 +10,8 @@ that is, of merged address ranges:
 
 Whatever overlaps a piece is in its two partial buckets, in `used` of its own nodes, or in `full`
 of the nodes above its two ends. Stacked buffers merge into one run, so ten thousand long-lived
-buffers cost about as much to step over as one.
+buffers cost about as much to step over as one. There is a forest and not one tree because
+neighbours in a stack merge only if they are filed together.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ if not cython.compiled:
     warn_uncompiled()
 
 UNBOUNDED = cython.declare(i64, (1 << 63) - 1)
+ROOTS = cython.declare(i64, 32)  # the forest has at least this many trees, time permitting
 
 
 @cython.final
@@ -103,6 +105,21 @@ class Runs:
         return True
 
     @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def gallop(self, run: i64, end: i64, address: i64) -> i64:
+        """Skip all but a few of the runs that end by `address`."""
+        stride: i64 = 16
+        while stride >= 16:
+            if run + stride < end and self.pool[run + stride + 1] <= address:
+                run += stride
+                stride *= 2
+            else:
+                stride >>= 1
+        return run
+
+    @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1)
     def enlarge(self, which: i64) -> i64:
@@ -126,11 +143,12 @@ class Fitter:
     """Places blocks one at a time, each in the lowest gap that fits or in the tightest."""
 
     height = cython.declare(i64, visibility="readonly")
+    work = cython.declare(i64, visibility="readonly")  # cursors visited and runs stepped over
     tightest: cython.bint
 
     borders: Ints
     leaves: i64  # bucket b is node `leaves + b`, and the parent of node n is n // 2
-    levels: i64  # no piece covers a node above this many levels
+    levels: i64  # of each tree
     runs: Runs  # `full` of node n is set 2n, and `used` is set 2n + 1
     partial: Ints  # (start, end, low, high) of the pieces in each bucket, sorted by `low`
     partial_begin: Ints
@@ -151,11 +169,11 @@ class Fitter:
     scratch_end: i64  # runs from partial buckets lie in the pool's free part, up to here
 
     def __init__(self, buckets: Buckets, tightest: bool) -> None:
-        self.height = 0
+        self.height = self.work = 0
         self.tightest = tightest
         self.borders = buckets.borders.data
         self.leaves = 1 << len(buckets.borders).bit_length()
-        self.levels = buckets.longest.bit_length()
+        self.levels = min(buckets.longest, len(buckets.borders) // ROOTS * 2 + 1).bit_length()
         self.runs = Runs(4 * self.leaves)
         stops = 4 * np.cumsum(buckets.partial)
         self.partial = np.empty(4 * buckets.partial.sum(), np.int64).data
@@ -170,7 +188,8 @@ class Fitter:
         self.low, self.high = pieces.low.data, pieces.high.data
         self.first_bucket = (np.searchsorted(self.borders, pieces.start, "right") - 1).data
         self.last_bucket = (np.searchsorted(self.borders, pieces.end, "left") - 1).data
-        most_sets = np.diff(blocks.first_piece).max() * (4 * self.levels + 2)
+        roots = (np.subtract(self.last_bucket, self.first_bucket) >> max(self.levels - 1, 0)) + 1
+        most_sets = blocks.reduce(np.add, roots + 4 * self.levels + 2).max()
         self.cursors = np.empty(4 * most_sets, np.int64).data
         size: Ints = blocks.size.data
         alignment: Ints = blocks.alignment.data
@@ -221,18 +240,19 @@ class Fitter:
         """The lowest free offset from `offset` up: visit the cursors in turn until none objects."""
         cursor: i64 = 0
         calm: i64 = 0
-        run: i64
         while calm < self.cursor_end:
-            run = self.cursors[cursor]
-            while (
-                run < self.cursors[cursor + 1]
-                and self.runs.pool[run] - self.cursors[cursor + 3] < offset
-            ):
-                if self.runs.pool[run + 1] - self.cursors[cursor + 2] > offset:
-                    offset = align(self.runs.pool[run + 1] - self.cursors[cursor + 2], alignment)
+            end: i64 = self.cursors[cursor + 1]
+            low: i64 = self.cursors[cursor + 2]
+            high: i64 = self.cursors[cursor + 3]
+            run: i64 = self.runs.gallop(self.cursors[cursor], end, offset + low)
+            while run < end and self.runs.pool[run] - high < offset:
+                if self.runs.pool[run + 1] - low > offset:
+                    offset = align(self.runs.pool[run + 1] - low, alignment)
                     calm = 0
+                    self.work += 1
                 run += 2
             self.cursors[cursor] = run
+            self.work += 1
             calm += 4
             cursor += 4
             if cursor == self.cursor_end:
@@ -260,6 +280,8 @@ class Fitter:
         self.cursor_end = 0
         self.scratch_end = self.runs.filled
         piece: i64
+        level: i64
+        node: i64
         for piece in range(self.first_piece[block], self.first_piece[block + 1]):
             first: i64 = self.first_bucket[piece]
             last: i64 = self.last_bucket[piece]
@@ -274,10 +296,14 @@ class Fitter:
             last += self.leaves
             left += self.leaves
             right += self.leaves
-            for _ in range(self.levels):
+            for level in range(self.levels):
                 self.gather_set(piece, 2 * first)
                 if last != first:
                     self.gather_set(piece, 2 * last)
+                if level == self.levels - 1:
+                    for node in range(left, right):
+                        self.gather_set(piece, 2 * node + 1)
+                    break
                 if left < right and left & 1:
                     self.gather_set(piece, 2 * left + 1)
                 if left < right and right & 1:
@@ -299,12 +325,15 @@ class Fitter:
         start: i64 = self.start[piece]
         end: i64 = self.end[piece]
         run: i64 = self.scratch_end
+        top: i64 = 0  # stretching each range to the highest so far keeps the ends sorted too
         entry: i64
         self.runs.reserve(run + self.partial_end[bucket] - self.partial_begin[bucket])
         for entry in range(self.partial_begin[bucket], self.partial_end[bucket], 4):
             self.runs.pool[run] = self.partial[entry + 2]
-            self.runs.pool[run + 1] = self.partial[entry + 3]
-            run += 2 * ((self.partial[entry] < end) & (start < self.partial[entry + 1]))
+            self.runs.pool[run + 1] = max(self.partial[entry + 3], top)
+            overlaps: i64 = (self.partial[entry] < end) & (start < self.partial[entry + 1])
+            top = max(top, overlaps * self.partial[entry + 3])
+            run += 2 * overlaps
         self.open_cursor(piece, self.scratch_end, run)
         self.scratch_end = run
         return 0
@@ -339,14 +368,23 @@ class Fitter:
 
         left += self.leaves
         right += self.leaves
-        while left < right:
-            if left & 1:
-                self.runs.add(2 * left, low, high)
-                self.runs.add(2 * left + 1, low, high)
-            if right & 1:
-                self.runs.add(2 * (right - 1), low, high)
-                self.runs.add(2 * (right - 1) + 1, low, high)
+        for _ in range(self.levels - 1):
+            if left < right and left & 1:
+                self.fill(left, low, high)
+            if left < right and right & 1:
+                self.fill(right - 1, low, high)
             left, right = (left + 1) >> 1, right >> 1
+        root: i64
+        for root in range(left, right):
+            self.fill(root, low, high)
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def fill(self, node: i64, low: i64, high: i64) -> cython.int:
+        self.runs.add(2 * node, low, high)
+        self.runs.add(2 * node + 1, low, high)
         return 0
 
     @cython.cfunc

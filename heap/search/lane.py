@@ -13,7 +13,8 @@ STEP_WORK = 1_000_000  # the most that a kernel does before Python looks up
 SETUP_WORK = 300_000  # the fixed cost of the numpy calls around a kernel
 WORK_PER_SCANNED = 10  # a piece that numpy looks at
 WORK_PER_PREPARED = 300  # a piece that is laid out for a kernel
-WORK_PER_FITTED = 900  # a piece that first fit places
+WORK_PER_FITTED = 500  # a piece that first fit places
+WORK_PER_VISIT = 3  # and each obstacle that it steps over
 
 
 class Standing(NamedTuple):

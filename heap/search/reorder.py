@@ -8,13 +8,14 @@ import random
 from heap import greedy
 from heap.blocks import Blocks
 from heap.columns import rough_log2, sort_order
-from heap.search.lane import SETUP_WORK, WORK_PER_FITTED, Standing
+from heap.search.lane import SETUP_WORK, WORK_PER_FITTED, WORK_PER_VISIT, Standing
 from heap.workers import Workers
 
 _PASSES_PER_BLEND = 12
 
 
 def pass_work(blocks: Blocks) -> int:
+    """The least that a pass costs."""
     return SETUP_WORK + WORK_PER_FITTED * len(blocks.pieces.start)
 
 
@@ -30,11 +31,11 @@ class Reorder:
             self._blend()
         self._passes += 1
         order = sort_order(-self._priority, -self._ties)
-        offsets = greedy.place(blocks, order, lambda _: self._workers.expired)
+        offsets, visits = greedy.place(blocks, order, lambda _: self._workers.expired)
         if offsets is not None:
             self._priority += self._boost * (offsets + blocks.size > standing.goal)
             standing = standing.with_packing(offsets, blocks.height(offsets))
-        return standing, pass_work(blocks)
+        return standing, pass_work(blocks) + WORK_PER_VISIT * visits
 
     def _blend(self) -> None:
         """Start over, from a random blend of size, length and crowding."""

@@ -81,7 +81,8 @@ class Repair:
         depth = int(offsets[culprit] * draw()) if draw() < 0.3 else 0  # sometimes keep the base
         free = np.flatnonzero(self._movable & (offsets >= min(depth, offsets[culprit])))
         if len(free) > self._width:
-            free = free[distance[free] <= np.partition(distance[free], self._width)[self._width]]
+            reach = np.partition(distance[free], self._width)[self._width]
+            free = free[distance[free] <= reach]
 
         window = _among_others(blocks, offsets, free, target)
         if window.lower_bound > target:

@@ -39,6 +39,8 @@ def read(path, contents):
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("id,lower,upper", '"Buffer ID", BEGIN ,Upper'),
         CLEAN.replace("id", "name"),
+        CLEAN.replace("4096", "4.096E+03").replace(",,", ",\N{MINUS SIGN}1,"),
+        CLEAN.replace("4096", "4\N{NO-BREAK SPACE}096"),
         CLEAN.replace("4096", '"4,096"').replace("16", "16.0").replace(",,", ",-1,"),
         "note,size,gaps,end,start,buffer,offset\nx,4096,1-1 3-3@0:8,4,0,ä,\ny,8,,2,1,b c,16\n",
     ],
@@ -52,6 +54,7 @@ def test_files_as_people_have_them(path, contents):
     [
         ("", "has no header row"),
         ("a,0,1,4\n", "has no header row"),
+        ("id,lower,upper,size\na,0,2,4\nb,1,2,8\nTotal,1,4,12\n", "row 4: .* row of totals"),
         ("title\nid,lower,upper\n", "row 2: the header has no `size` column"),
         ("id,lower,upper,end,size\n", "row 1: `upper` and `end` are the same column"),
         ("id,lower,upper,size\n\na,0,1,big\n", "row 3: `size` is 'big'"),

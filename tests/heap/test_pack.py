@@ -89,7 +89,7 @@ def test_the_index_finds_the_same_gaps_as_a_full_scan(tightest, steps, monkeypat
     problem = Problem(buffer for buffer in buffers if buffer.size and buffer.start < buffer.end)
     order = np.random.default_rng(0).permutation(len(problem))
     blocks, block_of = to_blocks(problem)
-    offsets = greedy.place(blocks, block_of[order], lambda _: False, tightest=tightest)
+    offsets, _ = greedy.place(blocks, block_of[order], lambda _: False, tightest=tightest)
     assert offsets[block_of].tolist() == fit_in_order(problem, order, tightest=tightest)
 
 
