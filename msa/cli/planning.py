@@ -53,7 +53,7 @@ def assign(
     if emit_hlo:
         write_atomically(emit_hlo, msa.to_hlo(plan))
     if emit_csv:
-        heap.write_csv(msa.to_problem(plan, csv_space), emit_csv)
+        heap.write_csv(msa.to_problem(plan, space=csv_space), emit_csv)
     if plot:
         save_picture(msa.plot(plan), plot)
     show(msa.summarize(plan, xla=None if xla is subject.saved else xla), as_json)

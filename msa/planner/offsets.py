@@ -50,7 +50,7 @@ def allocate_default(
     return _plan(residences, known, reasons)
 
 
-def to_problem(placement: Placement | Plan, space: Space = DEFAULT) -> heap.Problem:
+def to_problem(placement: Placement | Plan, *, space: Space = DEFAULT) -> heap.Problem:
     """One memory of a plan or placement as a packing problem, to solve, draw or write as CSV."""
     residences = Residences(placement.placement)
     residences.overwrite_where_possible(space)

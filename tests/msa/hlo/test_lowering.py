@@ -117,6 +117,18 @@ def test_a_result_may_overwrite_only_what_it_reads_element_by_element(instructio
     assert may_overwrite(program, "y") == candidates
 
 
+@pytest.mark.parametrize(("root", "candidates"), [("add", ("a",)), ("multiply", ())])
+def test_an_output_fusion_may_overwrite_only_its_addend(root, candidates):
+    program = read(
+        "a = sine(x) b = abs(x) y = fusion(a, b), kind=kOutput, calls=product",
+        f"""product {{
+          p = f32[4,4] parameter(0) q = f32[4,4] parameter(1)
+          d = f32[4,4] dot(q, q) ROOT r = {root}(p, d)
+        }}""",
+    )
+    assert may_overwrite(program, "y") == candidates
+
+
 def test_a_fusion_may_overwrite_an_operand_only_with_a_result_made_from_it():
     program = read(
         "a = sine(x) b = abs(x) y = fusion(a, b), kind=kInput, calls=both",

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 
@@ -128,3 +130,36 @@ def test_a_programs_buffers_are_a_packing_problem():
         ("y", 1, 3),
     ]
     assert heap.pack(problem).height == 3072
+
+
+def test_a_temporary_lives_in_the_gap_of_the_loop_state_that_overwrites_it():
+    b = msa.ProgramBuilder()
+
+    def body(state):
+        b.step("last_read", reads=[state], size=0)
+        t = b.step("t", size=1024)
+        return [b.step("next", reads=[t], size=1024, may_overwrite=[t])]
+
+    b.loop("loop", trips=3, carry=[b.step("first", size=1024)], body=body)
+    target = msa.Target(alternate_bytes=0, default_bandwidth=1e9)
+    assert msa.assign(b.build(outputs=[]), target).default_temp_bytes == 1024
+
+
+@pytest.mark.parametrize("case", ["gpt_deep_train.v5e", "host_and_branches.v5e"])
+def test_xlas_placement_fits_with_slices_out_of_order_and_room_lent_to_an_arm(shared, case):
+    capacity = json.loads((shared / "corpus" / case / "case.json").read_text())["alternate_bytes"]
+    program = msa.read_hlo(shared / "corpus" / case / "xla.hlo.gz")
+    placement = msa.as_compiled(program, msa.Target.preset("tpu-v5e", alternate_bytes=capacity))
+    plan = msa.allocate(placement)
+    msa.verify(plan)
+    assert msa.simulate(plan).seconds == msa.simulate(placement).seconds
+
+
+def test_a_pinned_parameter_that_cannot_fit_is_no_fit_beside_an_asynchronous_first_step():
+    b = msa.ProgramBuilder()
+    pinned = b.parameter("pinned", size=8192, space="alternate")
+    sent = b.send("send", b.parameter("x", size=4))
+    b.step("y", reads=[pinned], size=0)
+    b.wait(sent)
+    with pytest.raises(msa.NoFitError, match="pinned"):
+        msa.assign(b.build(outputs=[]), TARGET)

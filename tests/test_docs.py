@@ -1,0 +1,67 @@
+"""Run every example in the README and docs/, and follow every link."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import heap
+import msa
+import msa.cli
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def examples(page):
+    return [pair for pair in FENCE.findall(page.read_text()) if pair[0] in ("python", "console")]
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_the_examples_run(page, scratch):
+    namespace = {"__name__": "example"}
+    for language, text in examples(page):
+        if language == "python":
+            exec(compile(text, str(page), "exec"), namespace)
+            tests = [name for name in namespace if name.startswith("test_")]
+            for name in tests:
+                namespace.pop(name)()
+        for command in re.findall(r"^\$ msa (.*)", text.replace("\\\n", ""), re.MULTILINE):
+            assert msa.cli.main(shlex.split(command, comments=True)) == 0, command
+
+
+def test_the_readmes_main_command_gives_a_plan_and_a_picture(scratch, capsys):
+    (command,) = re.findall(r"\.venv/bin/msa (.*)", PAGES[0].read_text())
+    assert msa.cli.main(shlex.split(command)) == 0
+    assert "lower bound" in capsys.readouterr().out
+    assert (scratch / "plan.png").read_bytes().startswith(b"\x89PNG")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", FENCE.sub("", page.read_text())):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.parametrize("package", [heap, msa])
+def test_the_api_page_lists_every_public_name(package):
+    page = (ROOT / "docs/api.md").read_text()
+    assert [name for name in package.__all__ if not re.search(rf"`{name}\b", page)] == []
