@@ -5,10 +5,11 @@ python benchmarks/bound.py [--shared ../shared] [--tiny 200]
 
 import argparse
 import sys
+import time
 from pathlib import Path
 from statistics import fmean
 
-from planning import LARGEST, ROOT, repeated, row, target_of, timed
+from planning import LARGEST, ROOT, repeated, row, target_of
 
 import msa
 
@@ -17,7 +18,7 @@ from tests.msa.planner.bound.exhaustive import TooManyPlacementsError, optimum, 
 
 
 def cost(corpus):
-    row("Program", "Steps", "Bound, modelled µs", "Seconds to find it")
+    row("Program", "Steps", "Bound, modelled µs", "CPU seconds")
     row("---", *["---:"] * 3)
     cases = [
         (path.parent.name, msa.read_hlo(path), target_of(path.parent))
@@ -27,7 +28,9 @@ def cost(corpus):
     cases.append((f"{LARGEST}, ten times over", repeated(largest, 10), target))
     msa.lower_bound(*tiny_case(0))  # loads the solver
     for name, program, target in cases:
-        bound, seconds = timed(msa.lower_bound, program, target)
+        began = time.process_time()
+        bound = msa.lower_bound(program, target)
+        seconds = time.process_time() - began
         row(name, f"{len(program.steps):,}", f"{bound * 1e6:,.0f}", f"{seconds:.2f}")
 
 

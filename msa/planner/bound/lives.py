@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from msa.model.blocks import exclusive
@@ -25,7 +26,7 @@ from msa.planner.bound.linear import ONE, ZERO, LinearProgram, Sum, total
 from msa.planner.bound.outline import Outline
 
 LONGEST_PRICED_GAP = 8
-"""Cleaning is free in a gap of more stages than this. One of them has bandwidth to spare."""
+"""Cleaning is free in a gap of more stages than this, as one is likely to have idle bandwidth."""
 
 
 class Visit(NamedTuple):
@@ -114,6 +115,7 @@ class Lives:
         return self._outline.sizes[name] * self._program.executions(at)
 
     def _follow(self, name: str) -> None:
+        """Visit a value at each of its steps, and link each visit to those that lead to it."""
         program, lp = self._program, self._lp
         last = first = self._first_visit(name)
         pins, end = self._pins(name), len(program.steps) - 1
@@ -122,11 +124,10 @@ class Lives:
         visits, held_after = {first.step: first}, {}
         for at in steps:
             lp.section = self._outline.section(at)
-            pinning = [pin for pin in pins if pin.start < at <= pin.done]
             if at == end and is_kept:
-                visit = Visit(at, first.resident, ZERO)
-                pinning = []
+                visit, pinning = Visit(at, first.resident, ZERO), []
             else:
+                pinning = [pin for pin in pins if pin.start < at <= pin.done]
                 visit = self._visit(name, at, is_last=at == steps[-1] and not pinning)
             self.demands[at].resident[name] = visit.resident
             block, branch = program.block_of[at], self._branch_before.get(at)
@@ -138,8 +139,9 @@ class Lives:
             else:
                 held = held_after[last.step] = self._gap(name, last, visit, start=last.step + 1)
             for pin in pinning:
-                lp.at_most(pin.share, visit.dirty if pin.start == first.step else held)
                 lp.at_most(pin.share, held)
+                if pin.start == first.step:  # What is still being written cannot be evicted.
+                    lp.at_most(pin.share, visit.dirty)
             if region and region.trips > 1 and first.step < region.enter < at == region.yields[-1]:
                 # What one trip finds on chip, the trip before must have left there.
                 lp.at_most(held_after.get(region.enter, ZERO), visit.resident)
@@ -229,12 +231,13 @@ class Lives:
         else:
             dropped = lp.variable()
             lp.at_most(before.dirty, held + dropped)
-        stages, block = self._outline.stages_in(start, after.step + 1), block_of[after.step]
-        first = next(at for at in stages if block_of[at] is block)
-        self.demands[first].dropped.append(size * dropped)
+        within = self._outline.stages_in(start, after.step + 1)
+        in_block = (at for at in within if block_of[at] is block_of[after.step])
+        stages = list(islice(in_block, LONGEST_PRICED_GAP + 1))
+        self.demands[stages[0]].dropped.append(size * dropped)
         can_stay_dirty = held is not ZERO and after.dirty is not ZERO
         if can_stay_dirty and len(stages) <= LONGEST_PRICED_GAP:
-            cleaned = {at: lp.variable() for at in stages if block_of[at] is block}
+            cleaned = {at: lp.variable() for at in stages}
             for at, share in cleaned.items():
                 self.demands[at].cleaned.append(size * share)
             lp.at_most(before.dirty, after.dirty + dropped + total(cleaned.values()))

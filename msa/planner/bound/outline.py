@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from msa.judge.clock import compute_seconds, link_seconds
@@ -71,7 +71,7 @@ class Outline:
         self.sizes = self._larger_values(allowance)
         """The values that are modelled."""
         self.stages = self._steps_that_matter(allowance)
-        """The steps that are modelled, in order."""
+        """The steps that are modelled, in order: the *stages*."""
         self.handovers = self._handovers()
         self._sections = self._section_count()
 
@@ -81,8 +81,9 @@ class Outline:
         written = () if program.values[name].is_input else (program.writer[name],)
         return (*written, *program.readers[name])
 
-    def stages_in(self, start: int, end: int) -> list[int]:
-        return self.stages[bisect_left(self.stages, start) : bisect_left(self.stages, end)]
+    def stages_in(self, start: int, end: int) -> Iterator[int]:
+        indices = range(bisect_left(self.stages, start), bisect_left(self.stages, end))
+        return map(self.stages.__getitem__, indices)
 
     def section(self, step: int) -> int:
         """Which of the equal parts of a long schedule a step is in."""

@@ -35,9 +35,8 @@ def relax(outline: Outline) -> LinearProgram:
     for at, demands in lives.demands.items():
         lp.section, block = outline.section(at), program.block_of[at]
         busy, idle = step_time(lp, outline, at, lives.on_chip)
-        pools[block], evicting, stall = _copy(
-            lp, pools[block], demands, idle, outline.work[at].idle
-        )
+        most_idle = outline.work[at].idle
+        pools[block], evicting, stall = _copy(lp, pools[block], demands, idle, most_idle)
         lp.pay(program.executions(at) * (busy + idle + stall))
         pooled = total(pools[each].early + pools[each].late for each in block.ancestry())
         by_size.limit(at, demands, besides=pooled + evicting)
@@ -79,9 +78,10 @@ class _Capacity:
         self._starting: dict[int, list[Sum]] = defaultdict(list)
         self._ending: dict[int, list[Sum]] = defaultdict(list)
         for size, share, start, end in holds:
-            if (weight := weigh(size)) and (first := outline.stages_in(start, end)[:1]):
+            first = next(outline.stages_in(start, end), None)
+            if first is not None and (weight := weigh(size)):
                 amount = weight * share
-                self._starting[first[0]].append(amount)
+                self._starting[first].append(amount)
                 self._ending[end].append(amount)
         self._holding: dict[Sum, None] = {}
         self._held, self._section = ZERO, 0
