@@ -39,7 +39,7 @@ class Reader:
     def __init__(self, browser, path):
         self.errors, self.requests = [], []
         """What the console complained of, and every address asked for but the file's own."""
-        self.page = page = browser.new_page(viewport={"width": 1300, "height": 940})
+        self.page = page = browser.new_page(viewport={"width": 1300, "height": 1000})
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda note: note.type == "error" and self.errors.append(note.text))

@@ -77,11 +77,9 @@ def pictures(shared, plan, folder):
     print(f"| {deep}, to PNG with `msa.plot` | {times} |")
     times = seconds(load, "msa.report(plan).save(sys.argv[2])", saved, folder / "report.html")
     print(f"| The same plan to HTML with `msa.report` | {times} |")
-    for package in ("heap", "msa"):
-        work = f"import {package}; assert not set({HEAVY}) & set(sys.modules)"
-        print(
-            f"| `import {package}`, which loads none of {', '.join(HEAVY)} | {seconds('', work)} |"
-        )
+    for statement in ("import heap", "import msa", "from msa import *"):
+        work = f"{statement}; assert not set({HEAVY}) & set(sys.modules)"
+        print(f"| `{statement}` | {seconds('', work)} |")
 
 
 def timed(action, *arguments):

@@ -39,11 +39,11 @@ class Row(NamedTuple):
 
 
 _MEMORIES: dict[Memory, Row] = {
-    ALTERNATE: Row("y", "legend", 0.55, 0.92),
-    DEFAULT: Row("y3", "legend3", 0.0, 0.335),
+    ALTERNATE: Row("y", "legend", 0.57, 0.905),
+    DEFAULT: Row("y3", "legend3", 0.0, 0.315),
 }
-_BANDWIDTH = Row("y2", "legend2", 0.395, 0.49)
-_BANDS = Row("y4", "legend", 0.965, 1.0)
+_BANDWIDTH = Row("y2", "legend2", 0.405, 0.485)
+_BANDS = Row("y4", "legend", 0.972, 1.0)
 
 
 def figure_json(scene: Scene) -> Json:
@@ -240,7 +240,7 @@ def _bands(scene: Scene) -> Json:
 
 def _layout(scene: Scene) -> Json:
     layout: Json = {
-        "height": 820,
+        "height": 880,
         "margin": {"l": 80, "r": 15, "t": 25, "b": 70},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "paper_bgcolor": "white",
@@ -283,8 +283,8 @@ def _x_axis(scene: Scene) -> Json:
 def _add_row(layout: Json, row: Row, heading: str, axis: Json) -> None:
     layout[row.axis.replace("y", "yaxis")] = _AXIS | axis | {"domain": [row.bottom, row.top]}
     above = {"xref": "paper", "yref": "paper", "y": row.top, "yanchor": "bottom"}
-    layout[row.legend] = above | {"x": 1, "xanchor": "right", "orientation": "h"}
-    text = {"text": f"<b>{heading}</b>", "showarrow": False, "font": {"size": 14}, "yshift": 4}
+    layout[row.legend] = above | {"x": 0, "xanchor": "left", "orientation": "h"}
+    text = {"text": f"<b>{heading}</b>", "showarrow": False, "font": {"size": 14}, "yshift": 25}
     layout["annotations"].append(above | text | {"x": 0, "xanchor": "left"})
 
 

@@ -62,7 +62,7 @@ class Page:
 
     def _repr_html_(self) -> str:
         """In a frame, the page needs no notebook extension and cannot restyle the notebook."""
-        frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:980px;border:0"'
+        frame = 'sandbox="allow-scripts allow-downloads" style="width:100%;height:1060px;border:0"'
         return f'<iframe {frame} srcdoc="{escape(self._html())}"></iframe>'
 
     def _html(self) -> str:
