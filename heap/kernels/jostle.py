@@ -85,7 +85,7 @@ class Profile:
 @cython.final
 @cython.cclass
 class Jostler:
-    """`Crowd` describes the constant arrays. Offsets and heights are in its units."""
+    """`Crowd` describes the constant arrays. Offsets and heights are in strides."""
 
     waiting = cython.declare(i64, visibility="readonly")
     work: i64

@@ -3,19 +3,17 @@
 This takes blocks of any shape, and is the strongest lane for colocation groups.
 """
 
-import math
-
 import numpy as np
 
 from heap.blocks import Blocks
-from heap.columns import Column, concatenated_ranges, sort_order
+from heap.columns import concatenated_ranges, sort_order
 from heap.kernels.jostle import Jostler
 from heap.problem import NONE
 from heap.search.lane import SETUP_WORK, WORK_PER_PREPARED, WORK_PER_SCANNED, Ladder, Standing
 
 
 class Crowd:
-    """Blocks as the kernel reads them: pieces in order of first section, and bytes in `unit`s.
+    """Blocks as the kernel reads them: pieces in order of first section, and bytes in strides.
 
     Block b has `pieces[first_piece[b] : first_piece[b + 1]]`. Every `spacing`-th piece is a
     *mark*, with a list in `earlier` of the pieces before it that are still live when it starts.
@@ -23,8 +21,8 @@ class Crowd:
     the further apart the marks, which keeps the total linear.
     """
 
-    def __init__(self, blocks: Blocks, offsets: Column) -> None:
-        self.unit = unit = math.gcd(blocks.stride, np.gcd.reduce(offsets))
+    def __init__(self, blocks: Blocks) -> None:
+        unit = blocks.stride
         first, stop, _ = blocks.sections
         owner, _, _, low, high = blocks.pieces
         order = sort_order(first)
@@ -52,24 +50,22 @@ class Jostle:
     def __init__(self, blocks: Blocks, seed: int, ladder: Ladder) -> None:
         self._blocks, self._seed, self._ladder = blocks, seed, ladder
         self._jostler: Jostler | None = None
-        self._unit = 1
 
     def step(self, standing: Standing, work: int) -> tuple[Standing, int]:
         blocks, ladder = self._blocks, self._ladder
         if self._jostler is None:
-            crowd = Crowd(blocks, standing.offsets)
-            self._jostler, self._unit = Jostler(crowd, self._seed), crowd.unit
+            self._jostler = Jostler(Crowd(blocks), self._seed)
             return standing, SETUP_WORK // 2 + WORK_PER_PREPARED * len(blocks.pieces.start)
 
         overhead = 0
         if ladder.moved(standing):
-            self._offsets = standing.offsets // self._unit
-            highest = (ladder.target - blocks.size) // self._unit
+            self._offsets = standing.offsets // blocks.stride  # rounding all down keeps them apart
+            highest = (ladder.target - blocks.size) // blocks.stride
             self._jostler.aim(self._offsets.data, highest.data)
             overhead = SETUP_WORK // 20 + WORK_PER_SCANNED * len(blocks)
         work = self._jostler.run(work) + overhead
         ladder.spent += work
         if not self._jostler.waiting:
-            offsets = self._offsets * self._unit
+            offsets = self._offsets * blocks.stride
             standing = standing.with_packing(offsets, blocks.height(offsets))
         return standing, work

@@ -39,13 +39,12 @@ class Repair:
         if window is None:
             if standing.height < self._height:
                 self._offsets, self._height = standing.offsets, standing.height
-            self._window = window = self._open(standing.goal)
-            if window is None:
-                self._widen()
+            self._window = self._open(standing.goal)
             work = 2 * SETUP_WORK + WORK_PER_SCANNED * len(self._blocks.pieces.start)
-            return standing, work + WORK_PER_PREPARED * (
-                len(window.terrain.blocks) if window else 0
-            )
+            if self._window is None:
+                self._widen()
+                return standing, work
+            return standing, work + WORK_PER_PREPARED * len(self._window.terrain.blocks)
 
         work = window.search.run(min(work, window.patience))
         window.patience -= work
@@ -78,8 +77,8 @@ class Repair:
         centre = first[culprit] + (stop[culprit] - first[culprit]) * draw()
         distance = np.maximum(centre - first, stop - centre)
         distance[culprit] = 0
-        depth = int(offsets[culprit] * draw()) if draw() < 0.3 else 0  # sometimes keep the base
-        free = np.flatnonzero(self._movable & (offsets >= min(depth, offsets[culprit])))
+        depth = offsets[culprit] // 16 * int(16 * draw()) if draw() < 0.3 else 0  # keep the base
+        free = np.flatnonzero(self._movable & (offsets >= depth))
         if len(free) > self._width:
             reach = np.partition(distance[free], self._width)[self._width]
             free = free[distance[free] <= reach]

@@ -142,3 +142,10 @@ def test_the_hard_benchmarks_fit(shared, name, mirror):
     if mirror:
         problem = Problem(replace(b, start=-b.end, end=-b.start) for b in problem)
     heap.check(problem, heap.pack(problem, "search", capacity=2**20).offsets, capacity=2**20)
+
+
+def test_a_problem_of_hollow_buffers_only():
+    """Each holds its top byte first and its bottom byte last, so they nest one byte apart."""
+    hooks = [Buffer(str(k), 0, 3, 3, gaps=[(0, 1, 2, 3), (1, 3, 0, 1)]) for k in range(7)]
+    packing = heap.pack(Problem(hooks), "search")
+    assert (packing.status, packing.height) == ("optimal", 9)
