@@ -23,6 +23,7 @@ cdef class Annealer:
     cdef void move(self, double temperature) noexcept nogil
     cdef bint propose(self, i64 ticket) noexcept nogil
     cdef bint is_off_chip(self, i64 first, i64 last) noexcept nogil
+    cdef bint keep_promises(self) noexcept nogil
     cdef bint hand_over(self, i64 write) noexcept nogil
     cdef bint grow(self, i64 first, i64 last) noexcept nogil
     cdef i64 reach(self, i64 touch, i64 direction) noexcept nogil

@@ -51,7 +51,7 @@ class Annealer:
         ticket: i64 = (4 * self.moves + self.dice.below(1024)) % self.urn_size
         limit: cython.double = self.stays.cost()
         limit += temperature * self.stake[self.urn[ticket]] * self.dice.exponential()
-        if self.propose(ticket) and self.stays.faults == 0 and self.stays.cost() <= limit:
+        if self.propose(ticket) and self.keep_promises() and self.stays.cost() <= limit:
             self.stays.commit()
         else:
             self.stays.rollback()
@@ -73,6 +73,22 @@ class Annealer:
         else:
             self.cut(stay, touch)
         return True
+
+    def keep_promises(self) -> cython.bint:
+        """Rehouse the stays whose lenders the move took away. False if any fault remains."""
+        change: i64 = 0
+        stay: i64
+        slot: i64
+        while self.stays.faults and change < self.stays.change_count:
+            if self.stays.is_journal_full():
+                return False
+            stay = self.stays.borrowing_stay(self.stays.last[self.stays.changes[change]])
+            if self.stays.is_let_down(stay):
+                self.stays.remove(stay)
+                slot = self.touches.slot[self.stays.first[stay]]
+                self.rehouse(stay, slot, slot + 1)
+            change += 1
+        return self.stays.faults == 0
 
     def hand_over(self, write: i64) -> cython.bint:
         """End an operand's stay at a write, and start the result's in the same place."""
