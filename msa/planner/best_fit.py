@@ -82,9 +82,9 @@ def _starts(draft: Draft, picker: Picker, first: int) -> Sequence[int]:
 
 
 def _take(draft: Draft, first: int, last: int, start: int) -> bool:
-    draft.placer.prefetch_start = start
+    draft.placer.timer.prefetch_start = start
     saving = draft.attempt(first, last)
-    draft.placer.prefetch_start = NO_CHOICE
+    draft.placer.timer.prefetch_start = NO_CHOICE
     return draft.keep_if(saving is not None and saving > 0)
 
 

@@ -9,6 +9,7 @@ from msa.planner.instance import Instance
 from msa.planner.kernels.dice import Dice
 from msa.planner.kernels.placer import Placer
 from msa.planner.kernels.stays import Stays
+from msa.planner.kernels.timer import Timer
 from msa.planner.stay import Stay
 
 TRAFFIC_PRICE = 0.002
@@ -25,7 +26,7 @@ class Draft:
     ) -> None:
         self.instance = instance
         self.stays = Stays(instance)
-        self.placer = Placer(self.stays, Dice(seed))
+        self.placer = Placer(self.stays, Timer(self.stays), Dice(seed))
         self.all_default_cost = self.stays.cost()
         self.stays.timeline.traffic_price = TRAFFIC_PRICE
         self.stays.copy_price = COPY_PRICE * self.all_default_cost

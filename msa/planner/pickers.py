@@ -66,7 +66,7 @@ class CostAnalysisPicker:
 
 
 class SpareBandwidthPicker:
-    """Holds a buffer for as long as it has room, and leaves a prefetch's start to the `Placer`."""
+    """Holds a buffer for as long as it has room, and leaves a prefetch's start to the `Timer`."""
 
     def may_hold(self, start: int, end: int) -> bool:
         return True

@@ -105,7 +105,7 @@ class Annealer:
             self.stays.remove(stay)
         if not self.touches.widen(first, read) or self.touches.high != read:
             return False
-        self.placer.lends = True
+        self.placer.timer.lends = True
         return self.push_in(first, read) and self.push_in(write, last)
 
     def grow(self, first: i64, last: i64) -> cython.bint:
@@ -165,7 +165,7 @@ class Annealer:
         self.placer.displaced_count = 0
         self.placer.pushes_for_copies = self.dice.chance(25)
         stay: i64 = self.placer.replace(first, last, wraps, True)
-        self.placer.pushes_for_copies = self.placer.lends = False
+        self.placer.pushes_for_copies = self.placer.timer.lends = False
         if stay == NONE:
             return False
         index: i64
@@ -212,5 +212,5 @@ class Annealer:
         return True
 
     def vary_style(self) -> None:
-        self.placer.slices = MOST_SLICES if self.dice.chance(70) else 1
+        self.placer.timer.slices = MOST_SLICES if self.dice.chance(70) else 1
         self.placer.at_top = self.dice.chance(50)

@@ -34,6 +34,7 @@ cdef class Stays:
     cpdef void rollback(self) noexcept nogil
     cdef bint is_journal_full(self) noexcept nogil
     cdef void apply(self, i64 stay, i64 sign) noexcept nogil
+    cdef i64 neighbour(self, i64 touch, i64 direction) noexcept nogil
     cdef i64 lending_stay(self, i64 write) noexcept nogil
     cdef i64 borrowing_stay(self, i64 read) noexcept nogil
     cdef bint is_let_down(self, i64 stay) noexcept nogil

@@ -24,7 +24,7 @@ if not cython.compiled:
     i64 = int
 
 NONE = cython.declare(i64, -1)
-COPIES = cython.declare(i64, 5)  # of one stay: the slices of its prefetch, and an eviction
+COPIES = cython.declare(i64, 5)  # of one stay: up to four slices of a prefetch, and an eviction
 SPARE_ROWS = cython.declare(i64, 256)  # how many changes a move may make
 
 
@@ -220,6 +220,15 @@ class Stays:
             self.occupy(stay)
         else:
             self.room.release(stay)
+
+    def neighbour(self, touch: i64, direction: i64) -> i64:
+        """The buffer's nearest stay before or after a touch."""
+        edge: i64 = self.touches.last[touch] if direction > 0 else self.touches.first[touch]
+        while touch != edge:
+            touch += direction
+            if self.stay_of[touch] != NONE:
+                return self.stay_of[touch]
+        return NONE
 
     def lending_stay(self, write: i64) -> i64:
         """The stay whose place a write could take: it ends there, with no eviction under way."""
