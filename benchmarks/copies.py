@@ -3,23 +3,24 @@
 python benchmarks/copies.py [--shared ../shared]
 """
 
-import argparse
-import gzip
-import json
-import os
 import re
-import subprocess
-import sys
-import time
 from collections import Counter
-from pathlib import Path
+from statistics import fmean
+
+from harness import (
+    LARGEST,
+    REPEATS,
+    Case,
+    argument_parser,
+    cases,
+    quickest,
+    run_msa,
+    table,
+    text_of,
+)
 
 import msa
 from msa.model.display import format_seconds
-
-ROOT = Path(__file__).resolve().parents[1]
-DEEP = "gpt_deep_train.v5e"
-REPEATS = 3
 
 LAYER = """
   d{n} = f32[256,256]{{1,0}} dot(x{n}, w), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}
@@ -30,28 +31,6 @@ BARE_LAYER = """
   c{n} = f32[256,256]{{1,0}} copy(x{n})
   d{n} = f32[256,256]{{1,0}} negate(c{n})
   x{next} = f32[256,256]{{0,1}} copy(d{n})"""
-
-
-def quickest(work):
-    times = []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)
-
-
-def table(title, headings, rows):
-    print(f"\n{title}\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
-
-
-def target_of(folder):
-    case = json.loads((folder / "case.json").read_text())
-    if case["target"] == "cpu":
-        return msa.Target.preset("tpu-v5e", alternate_bytes=0)
-    return msa.Target.preset(f"tpu-{folder.suffix[1:]}", alternate_bytes=case["alternate_bytes"])
 
 
 def is_complete(text, plan):
@@ -71,12 +50,12 @@ def is_complete(text, plan):
     )
 
 
-def case_row(folder):
+def case_row(case):
     """Of our best-fit plan for the first module. XLA's own plans are checked as well."""
-    target, plans, checks = target_of(folder), [], []
-    for path in (folder / f"{kind}.hlo.gz" for kind in ("input", "xla", "compiled")):
+    target, plans, checks = case.target, [], []
+    for path in map(case.path, ("input", "xla", "compiled")):
         if path.exists():
-            text = gzip.decompress(path.read_bytes()).decode()
+            text = text_of(path)
             program = msa.parse_hlo(text)
             plans.append(
                 msa.as_compiled(program, target)
@@ -86,7 +65,7 @@ def case_row(folder):
             checks.append(is_complete(text, plans[-1]))
     report = msa.layout_copies(plans[0])
     return (
-        folder.name,
+        case.name,
         len(report.copies),
         sum(copy.layout_mismatch for copy in report.copies),
         len(report.fused),
@@ -109,22 +88,15 @@ def growth_row(title, layer, layers):
 
 
 def command_row(line, *more):
-    command = [sys.executable, "-m", "msa", *line.split(), *more]
-    env, before = os.environ | {"PYTHONPATH": str(ROOT)}, os.times()
-    wall = quickest(lambda: subprocess.run(command, check=True, env=env, capture_output=True))
-    after = os.times()
-    cpu = (
-        after.children_user + after.children_system - before.children_user - before.children_system
-    )
-    return f"`msa {line}`", f"{wall:.2f}", f"{cpu / REPEATS:.2f}"
+    runs = [run_msa(*line.split(), *more) for _ in range(REPEATS)]
+    wall, cpu = min(run.seconds for run in runs), fmean(run.cpu_seconds for run in runs)
+    return f"`msa {line}`", f"{wall:.2f}", f"{cpu:.2f}"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
-    corpus = parser.parse_args().shared / "corpus"
+    shared = argument_parser(__doc__).parse_args().shared
     table(
-        "Layout copies under best fit. Their time and share are the model's.",
+        "Layout copies under best fit; their time and share are the model's",
         [
             "Case",
             "Copies",
@@ -135,18 +107,18 @@ def main():
             "Modules right",
             "Detection, ms",
         ],
-        map(case_row, sorted(corpus.glob("*.*/"))),
+        map(case_row, cases(shared)),
     )
     chains = {"copies between products": LAYER, "copies with no compute": BARE_LAYER}
     table(
-        "Detection on generated chains.",
+        "Detection on generated chains",
         ["Chain", "Steps", "Seconds", "µs a step"],
         (growth_row(*chain, layers) for chain in chains.items() for layers in (1_000, 10_000)),
     )
-    deep = [corpus / DEEP / "input.hlo.gz", "--target", "tpu-v5e", "--alternate-size", "32MiB"]
+    deep = [Case(shared, LARGEST).path(), "--target", "tpu-v5e", "--alternate-size", "32MiB"]
     lines = ["assign --strategy best-fit", "simulate", "copies --strategy best-fit --what-if 0"]
     table(
-        f"The command, from start to exit, on {DEEP}.",
+        f"The command, from start to exit, on {LARGEST}",
         ["Command", "Seconds", "CPU seconds"],
         [command_row("--version"), *(command_row(line, *deep) for line in lines)],
     )

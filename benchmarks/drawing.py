@@ -3,23 +3,19 @@
 python benchmarks/drawing.py [--shared ../shared] [--keep FOLDER]
 """
 
-import argparse
 import importlib.util
-import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+from harness import LARGEST, REPEATS, Case, argument_parser, run_script, table, timed
 
 import heap
 import msa
 
-ROOT = Path(__file__).resolve().parents[1]
 HEAVY = ("matplotlib", "plotly", "jax", "hypothesis")
-RUNS = 3
 PATIENCE_SECONDS = 90
 
 # Each script runs in a new process, so that its time includes loading matplotlib.
@@ -45,16 +41,15 @@ pool = omnimalloc.Pool(id="pool", allocations=tuple(
 """
 
 
-def seconds(setup, work, *arguments, runs=RUNS):
+def seconds(setup, work, *arguments, runs=REPEATS):
     """Elapsed and CPU time of the fastest run, as two cells."""
-    command = [sys.executable, "-c", TIMED.format(setup=setup, work=work), *map(str, arguments)]
-    options = {"cwd": ROOT, "text": True, "timeout": PATIENCE_SECONDS}
+    script = TIMED.format(setup=setup, work=work)
     try:
-        outputs = [subprocess.check_output(command, **options) for _ in range(runs)]
+        done = [run_script(script, *arguments, timeout=PATIENCE_SECONDS) for _ in range(runs)]
     except subprocess.TimeoutExpired:
-        return f"stopped after {PATIENCE_SECONDS} | "
-    elapsed, cpu = min(tuple(map(float, output.split()[-2:])) for output in outputs)
-    return f"{elapsed:.2f} | {cpu:.2f}"
+        return f"stopped after {PATIENCE_SECONDS}", ""
+    elapsed, cpu = min(tuple(map(float, run.output.split()[-2:])) for run in done)
+    return f"{elapsed:.2f}", f"{cpu:.2f}"
 
 
 def pictures(shared, plan, folder):
@@ -62,34 +57,27 @@ def pictures(shared, plan, folder):
     np.save(rows := folder / "Y_1.npy", [problem.start, problem.end, problem.size, packing.offsets])
     plan.save(saved := folder / "plan.json")
     y_1, load = f"Y_1, {len(problem):,} buffers", "import msa; plan = msa.load_plan(sys.argv[1])"
-    deep = f"gpt_deep_train.v5e, {len(plan.allocations):,} allocations"
+    deep = f"{LARGEST}, {len(plan.allocations):,} allocations"
 
-    print("| Work | Elapsed, s | CPU, s |\n|---|--:|--:|")
     times = seconds(
         OUR_PACKING, "heap.plot(packing).savefig(sys.argv[2])", rows, folder / "Y_1.png"
     )
-    print(f"| {y_1}, to PNG with `heap.plot` | {times} |")
+    yield f"{y_1}, to PNG with `heap.plot`", *times
     if importlib.util.find_spec("omnimalloc"):
         work = "omnimalloc.plot_allocation(pool, sys.argv[2])"
         times = seconds(THEIR_PACKING, work, rows, folder / "Y_1.omnimalloc.png", runs=1)
-        print(f"| The same offsets with OmniMalloc's `plot_allocation` (one run) | {times} |")
+        yield "The same offsets with OmniMalloc's `plot_allocation` (one run)", *times
     times = seconds(load, "msa.plot(plan).savefig(sys.argv[2])", saved, folder / "plan.png")
-    print(f"| {deep}, to PNG with `msa.plot` | {times} |")
+    yield f"{deep}, to PNG with `msa.plot`", *times
     times = seconds(load, "msa.report(plan).save(sys.argv[2])", saved, folder / "report.html")
-    print(f"| The same plan to HTML with `msa.report` | {times} |")
+    yield "The same plan to HTML with `msa.report`", *times
     for statement in ("import heap", "import msa", "from msa import *"):
         work = f"{statement}; assert not set({HEAVY}) & set(sys.modules)"
-        print(f"| `{statement}` | {seconds('', work)} |")
-
-
-def timed(action, *arguments):
-    began = time.perf_counter()
-    return action(*arguments), f"{time.perf_counter() - began:.1f} s"
+        yield f"`{statement}`", *seconds("", work)
 
 
 def in_chromium(path):
-    print("\n| The report of gpt_deep_train.v5e | |\n|---|--:|")
-    print(f"| Size | {path.stat().st_size / 1e6:.1f} MB |")
+    yield "Size", f"{path.stat().st_size / 1e6:.1f} MB"
     if not importlib.util.find_spec("playwright"):
         sys.exit("the browser check needs playwright")
     from browser import CHROMIUM, Reader, chromium
@@ -101,29 +89,30 @@ def in_chromium(path):
         card, hovering = timed(reader.hover)
         reader.page.screenshot(path=path.with_suffix(".png"))
         _, zooming = timed(reader.zoom)
-        print(f"| Opens in headless Chromium {browser.version} | {opening} |")
-    print(f"| Hovers ({card[0]}) | {hovering} |\n| Zooms | {zooming} |")
-    print(
-        f"| Console errors | {len(reader.errors)} |\n| Network requests | {len(reader.requests)} |"
-    )
+        yield f"Opens in headless Chromium {browser.version}", f"{opening:.1f} s"
+    yield f"Hovers ({card[0]})", f"{hovering:.1f} s"
+    yield "Zooms", f"{zooming:.1f} s"
+    yield "Console errors", len(reader.errors)
+    yield "Network requests", len(reader.requests)
     if faults := reader.errors + reader.requests:
         sys.exit("\n".join(faults))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
+    parser = argument_parser(__doc__)
     parser.add_argument("--keep", type=Path, help="a folder for the pictures and the screenshot")
     options = parser.parse_args()
-    case = options.shared / "corpus/gpt_deep_train.v5e"
-    size = json.loads((case / "case.json").read_text())["alternate_bytes"]
-    target = msa.Target.preset("tpu-v5e", alternate_bytes=size)
-    plan = msa.assign(msa.read_hlo(case / "input.hlo.gz"), target)
+    case = Case(options.shared, LARGEST)
+    plan = msa.assign(case.program(), case.target)
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        pictures(options.shared, plan, folder)
-        in_chromium(folder / "report.html")
+        table(
+            "Pictures and imports",
+            ["Work", "Elapsed, s", "CPU, s"],
+            pictures(options.shared, plan, folder),
+        )
+        table("In a browser", [f"The report of {LARGEST}", ""], in_chromium(folder / "report.html"))
 
 
 if __name__ == "__main__":

@@ -3,15 +3,14 @@
 python benchmarks/replay.py [--shared ../shared] [--effort 1]
 """
 
-import argparse
 import json
 import random
-import subprocess
-import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+from harness import argument_parser, cases, run_msa, table
 from hypothesis import HealthCheck, given, settings
 from mutations import MUTATIONS, mutants
 
@@ -19,70 +18,33 @@ import msa
 import msa.strategies
 from msa.model.blocks import exclusive
 
-ROOT = Path(__file__).resolve().parents[1]
 CPU_ALTERNATE_BYTES = 32 << 20
 RANDOM_PROGRAMS = 300
 MUTANTS_PER_PLAN = 3
 
-# Linux's own count of the peak: getrusage would include the parent's memory at the fork.
-MEASURED_COMMAND = """
-import re, sys, time, msa.cli
-code = msa.cli.main(sys.argv[1:])
-peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
-print(time.process_time(), 1024 * int(peak), file=sys.stderr)
-sys.exit(code)
-"""
+
+def corpus_plan(case, effort):
+    size = case.target.alternate_bytes or CPU_ALTERNATE_BYTES
+    return msa.assign(case.program(), replace(case.target, alternate_bytes=size), effort=effort)
 
 
-def corpus(shared):
-    for folder in sorted((shared / "corpus").glob("*.*/")):
-        case = json.loads((folder / "case.json").read_text())
-        is_cpu = case["target"] == "cpu"
-        target = msa.Target.preset(
-            "tpu-v5e" if is_cpu else f"tpu-{case['target']}",
-            alternate_bytes=case["alternate_bytes"] or CPU_ALTERNATE_BYTES,
-        )
-        yield folder.name, msa.read_hlo(folder / f"{'xla' if is_cpu else 'input'}.hlo.gz"), target
-
-
-def measured_replay(plan):
-    """The report, CPU seconds and peak bytes of `msa replay`, with the start of Python."""
+def replay_row(case, plan):
+    """CPU seconds and peak memory are of `msa replay`, with the start of Python."""
+    best_fit = msa.replay(msa.assign(plan.program, plan.target, strategy="best-fit"))
     with tempfile.TemporaryDirectory() as folder:
         plan.save(path := Path(folder, "plan.json"))
-        command = [sys.executable, "-c", MEASURED_COMMAND, "replay", path, "--json"]
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout), *map(float, done.stderr.split())
-
-
-def replay_corpus(shared, effort):
-    header(
-        "Case",
-        "Devices",
-        "Reads checked, best fit",
-        "Reads checked, search",
-        "CPU seconds",
-        "Peak MB",
-        "Reuse edges / all",
-        "Reuse's share of the critical path",
+        run = run_msa("replay", path, "--json")
+    report = json.loads(run.output)
+    return (
+        case.name,
+        report["devices"],
+        f"{best_fit.reads_checked:,}",
+        f"{report['reads_checked']:,}",
+        f"{run.cpu_seconds:.1f}",
+        f"{run.peak_megabytes:.0f}",
+        f"{len(report['reuse_edges']):,} / {report['edges']:,}",
+        f"{report['reuse_seconds'] / report['critical_seconds']:.0%}",
     )
-    plans = []
-    for name, program, target in corpus(shared):
-        best_fit = msa.replay(msa.assign(program, target, strategy="best-fit"))
-        plans.append(msa.assign(program, target, effort=effort))
-        report, seconds, peak = measured_replay(plans[-1])
-        row(
-            name,
-            report["devices"],
-            f"{best_fit.reads_checked:,}",
-            f"{report['reads_checked']:,}",
-            f"{seconds:.1f}",
-            f"{peak / 1e6:.0f}",
-            f"{len(report['reuse_edges']):,} / {report['edges']:,}",
-            f"{report['reuse_seconds'] / report['critical_seconds']:.0%}",
-        )
-    return plans
 
 
 def random_plans():
@@ -147,8 +109,7 @@ def why_they_can_share(program, *pair):
 
 
 def mutate(plans):
-    header("Mutation", "Mutants", "`verify` catches", "Replay catches", "of those, by running")
-    rng, survivors = random.Random(0), Counter()
+    rng, caught, survivors = random.Random(0), [], Counter()
     for mutation in MUTATIONS:
         name, tally = mutation.__name__.replace("_", " "), Counter()
         for plan in plans:
@@ -162,30 +123,31 @@ def mutate(plans):
                     survivors[name, "replay", f"`verify` reports: {reasoned}"] += 1
                 elif not reasoned:
                     survivors[name, "`verify`", f"replay reports: {run}"] += 1
-        row(name, *(f"{tally[key]:,}" for key in ("all", "verify", "replay", "running")))
-    header("Mutation", "Survives", "Note", "Mutants")
-    for key, count in survivors.items():
-        row(*key, count)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+        caught.append((name, *(f"{tally[k]:,}" for k in ("all", "verify", "replay", "running"))))
+    headings = ["Mutation", "Mutants", "`verify` catches", "Replay catches", "of those, by running"]
+    table("Damaged plans", headings, caught)
+    table(
+        "Those that a check lets through",
+        ["Mutation", "Survives", "Note", "Mutants"],
+        ((*key, count) for key, count in survivors.items()),
+    )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared")
+    parser = argument_parser(__doc__)
     parser.add_argument("--effort", type=float, default=1.0, help="of the search")
     options = parser.parse_args()
-    if not (options.shared / "corpus").is_dir():
-        parser.error(f"there is no corpus in {options.shared}")
-    mutate(replay_corpus(options.shared, options.effort) + random_plans())
+    corpus = cases(options.shared)
+    plans = [corpus_plan(case, options.effort) for case in corpus]
+    table(
+        "Replay of our plans",
+        [
+            *("Case", "Devices", "Reads checked, best fit", "Reads checked, search"),
+            *("CPU seconds", "Peak MB", "Reuse edges / all", "Reuse's share of the critical path"),
+        ],
+        map(replay_row, corpus, plans),
+    )
+    mutate(plans + random_plans())
 
 
 if __name__ == "__main__":

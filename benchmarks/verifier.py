@@ -9,12 +9,15 @@ place, so the plan has many copies and one alias group as long as the program.
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+from harness import quickest, table
 
 import msa
 
 MiB = 1 << 20
-REPEATS = 3
+cpu_seconds = partial(quickest, clock=time.process_time)
 
 
 def layers(count):
@@ -27,16 +30,6 @@ def layers(count):
     return b.build(outputs=[total])
 
 
-def cpu_seconds(work):
-    """The best of a few runs."""
-    times = []
-    for _ in range(REPEATS):
-        began = time.process_time()
-        work()
-        times.append(time.process_time() - began)
-    return min(times)
-
-
 def row(count, path):
     plan = msa.assign(layers(count), msa.Target.preset("tpu-v5e"), strategy="best-fit")
     times = [
@@ -47,15 +40,16 @@ def row(count, path):
     ]
     counts = (len(plan.program.values), len(plan.allocations), len(plan.copies))
     cells = [*(f"{each:,}" for each in counts), *(f"{each:.2f} s" for each in times)]
-    return f"| {' | '.join(cells)} | {path.stat().st_size / 1e6:.1f} MB |"
+    return *cells, f"{path.stat().st_size / 1e6:.1f} MB"
 
 
 def main():
-    print("| Values | Allocations | Copies | Build | Verify | Save | Load | File |")
-    print("|--:|--:|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for count in (500, 5_000, 10_000):
-            print(row(count, Path(folder) / "plan.json"), flush=True)
+        table(
+            "Growth with the size of a plan, in CPU time",
+            ["Values", "Allocations", "Copies", "Build", "Verify", "Save", "Load", "File"],
+            (row(count, Path(folder) / "plan.json") for count in (500, 5_000, 10_000)),
+        )
 
 
 if __name__ == "__main__":
