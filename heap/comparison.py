@@ -19,13 +19,16 @@ def compare(
     `allocator`, `status`, `height`, `lower_bound`, `seconds` and `error`. Offsets that break a
     rule have the status "invalid", and the reason in `error`.
     """
+    allocators = {} if allocators is None else allocators
+    if not isinstance(allocators, Mapping) or not all(map(callable, allocators.values())):
+        raise InputError('allocators must be a dict of functions, such as {"mine": my_allocator}')
+    if clash := set(STRATEGIES).intersection(allocators):
+        raise InputError(f"{min(clash)!r} is the name of a built-in strategy")
     ours = {}
     for strategy in STRATEGIES:
         began = time.perf_counter()
         ours[strategy] = pack(problem, strategy, **options), time.perf_counter() - began
     bound = max(packing.lower_bound for packing, _ in ours.values())
-    if clash := set(ours).intersection(allocators or ()):
-        raise InputError(f"{min(clash)!r} is the name of a built-in strategy")
 
     def record(name: str, outcome: Packing | PackingError, seconds: float) -> dict[str, Any]:
         status, height, error = "invalid", None, None
@@ -40,7 +43,7 @@ def compare(
         return dict(zip(keys, (name, status, height, bound, seconds, error), strict=True))
 
     records = []
-    for name, allocator in (allocators or {}).items():
+    for name, allocator in allocators.items():
         began = time.perf_counter()
         offsets = allocator(problem)
         seconds = time.perf_counter() - began

@@ -49,6 +49,7 @@ def read_bytes(
 
     More than `limit` bytes, before or after unzipping, are refused.
     """
+    _require_path(path, error)
     name = source_name(path)
     if path != "-" and Path(path).is_dir():
         raise error(f"{name} is a folder, not a file")
@@ -117,6 +118,7 @@ def write_atomically(
     A name that ends in `.gz` is zipped. Links are followed and permissions kept. A pipe or a
     device cannot be replaced, and is written to instead.
     """
+    _require_path(path, error)
     data = contents.encode(errors="backslashreplace") if isinstance(contents, str) else contents
     target = Path(path)
     if target.suffix == ".gz" and not data.startswith(_GZIP_MAGIC):
@@ -130,6 +132,13 @@ def write_atomically(
         raise error(f"cannot write {target}: there is no folder {target.parent}") from None
     except OSError as cause:
         raise error(f"cannot write {target}: {cause.strerror or cause}") from None
+
+
+def _require_path(path: object, error: type[Exception]) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise error(f"expected a file's path, not {type(path).__name__}")
+    if "\0" in str(path):
+        raise error(f"{path!r} is not a valid path")
 
 
 def _replace(target: Path, data: bytes) -> None:

@@ -40,6 +40,8 @@ class Problem:
     _gaps: dict[int, Sequence[Gap]]
 
     def __init__(self, buffers: Iterable[Buffer] = ()) -> None:
+        if not isinstance(buffers, Iterable):
+            raise InputError(f"expected a list of heap.Buffer, not {type(buffers).__name__}")
         rows = list(buffers)
         for row in rows:
             if not isinstance(row, Buffer):
@@ -70,6 +72,10 @@ class Problem:
         Any column but `start` may be one number for all. In `offset`, `hint` and `colocation`,
         -1 means none. `gaps` maps a buffer's index to its gaps. Names default to the indices.
         """
+        if isinstance(names, str) or not isinstance(names, Iterable | None):
+            raise InputError(f"names must be a list of strings, not {type(names).__name__}")
+        if not isinstance(gaps, Mapping | None):
+            raise InputError(f"gaps must be a dict by index, not {type(gaps).__name__}")
         given = (start, end, size, alignment, offset, hint, colocation)
         columns = {k: NONE if v is None else v for k, v in zip(_COLUMNS, given, strict=True)}
         problem = cls.__new__(cls)

@@ -98,3 +98,22 @@ def test_notebook_views_are_short_and_escaped():
         assert len(page) < 2000
     frame = pd.DataFrame(packing.records())
     assert (frame.name.tolist(), frame.offset.tolist()) == (names, packing.offsets.tolist())
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda: Problem(Buffer("a", 0, 1, 1)),
+        lambda: Problem([(0, 1, 1)]),
+        lambda: Problem.from_arrays(start=[0], end=1, size=1, names=5),
+        lambda: Problem.from_arrays(start=[0], end=1, size=1, gaps=[(0, 1)]),
+        lambda: heap.pack([Buffer("a", 0, 1, 1)]),
+        lambda: heap.compare(Problem(), [len]),
+        lambda: heap.read_csv(None),
+        lambda: heap.write_csv("out.csv", Problem()),
+        lambda: heap.write_csv(Problem(), None),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_an_input_error(misuse):
+    with pytest.raises(heap.InputError):
+        misuse()
