@@ -2,7 +2,8 @@
 
 Blocks that have no place wait in a queue. Each in turn takes the offset at which the blocks in
 its way weigh least, and they join the queue. A block gains weight whenever it has to displace
-others, so the awkward ones come to be left alone, and the easy ones move around them.
+others, so the awkward ones come to be left alone, and the easy ones move around them. Part of the
+gain is a share of what it displaced, so that even a tiny block can soon make a huge one move.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ if not cython.compiled:
 
 NONE = cython.declare(i64, -1)
 IMMOVABLE = cython.declare(i64, 1 << 36)  # the weight of a pinned block
+HEAVIEST = cython.declare(i64, 1 << 26)  # of any other
 
 
 @cython.final
@@ -240,18 +242,31 @@ class Jostler:
     @cython.nogil
     @cython.exceptval(check=False)
     def settle(self, block: i64, offset: i64) -> cython.void:
-        waiting: i64 = self.waiting
+        displaced: i64 = 0
         k: i64
         for k in range(self.count):
             rival: i64 = self.rivals[k]
             if self.barred_from[rival] <= offset < self.barred_to[rival]:
+                displaced += self.weight[rival]
                 self.displace(rival)
             self.barred_to[rival] = 0
-        if self.waiting > waiting:
-            self.weight[block] = min(self.weight[block] + self.gain[block], IMMOVABLE >> 8)
+        if displaced:
+            self.weight[block] += self.gain[block] + (displaced >> 5)
+            if self.weight[block] > HEAVIEST:
+                self.lighten()
         self.offset[block] = offset
         if offset == NONE:
             self.displace(block)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(check=False)
+    def lighten(self) -> cython.void:
+        block: i64
+        for block in range(len(self.weight)):
+            if self.weight[block] != IMMOVABLE:
+                self.weight[block] = self.gain[block] + (self.weight[block] >> 10)
+        self.work += len(self.weight)
 
     @cython.cfunc
     @cython.nogil
