@@ -27,9 +27,6 @@ class Flattened:
     def first_step_of(self, instruction: Instruction) -> int:
         return self.enter_of.get(instruction, self.step_of[instruction])
 
-    def computation_of(self, instruction: Instruction) -> Computation:
-        return self.slots[self.step_of[instruction]].computation
-
     def _add(self, computation: Computation, end: Slot) -> None:
         for instruction in computation.instructions:
             if instruction.callees and instruction.control_flow:

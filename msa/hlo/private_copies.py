@@ -5,7 +5,7 @@ or is a constant or a parameter that was not donated, the step must be given a c
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msa.hlo.ir import Computation, Instruction, Names
@@ -19,6 +19,20 @@ class _Use(NamedTuple):
 
     user: Instruction | None
     operand: int = 0
+
+
+def read_while_updated(origin: Origin) -> Iterator[Interference]:
+    """Updates in place that take the updated value as another operand too, as `x[i] = x` does.
+
+    A `Step` reads each value once, so a `Program` cannot show these.
+    """
+    for alias in origin.ties.places:
+        if alias.kind == "in-place":
+            old, new = alias.values
+            operands = origin.order.slots[alias.step].instruction.operands
+            read = [v.name for each in operands for _, v in origin.flow.value_of[each].arrays()]
+            if read.count(old) > 1:
+                yield Interference(alias.step, old, alias, (old, new))
 
 
 def insert_private_copies(origin: Origin, needed: Sequence[Interference]) -> None:

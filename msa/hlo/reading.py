@@ -13,7 +13,7 @@ from msa.hlo.ir import Module
 from msa.hlo.lowering import Origin, lower
 from msa.hlo.metadata import estimated_cycles
 from msa.hlo.parser import parse_module
-from msa.hlo.private_copies import insert_private_copies
+from msa.hlo.private_copies import insert_private_copies, read_while_updated
 from msa.hlo.schedule import schedule
 from msa.hlo.strip import Assignment, strip
 from msa.hlo.unshare import unshare
@@ -97,7 +97,10 @@ def _lower_safely(module: Module, assignment: Assignment, trust: bool) -> tuple[
     for _ in range(MAX_COPY_ROUNDS):
         program = lower(module, assignment, trust_schedule=trust)
         check_structure(program)
-        if not (needed := interferences(program)):
+        needed = interferences(program)
+        if not needed and not trust:
+            needed = list(read_while_updated(Origin.of(program)))
+        if not needed:
             return program, copies
         insert_private_copies(Origin.of(program), needed)
         copies += len(needed)

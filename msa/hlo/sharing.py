@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 from msa.hlo.ir import Computation, Instruction, origin
 from msa.hlo.opcodes import ELEMENTWISE
+from msa.model.errors import InputError
 from msa.model.shape import Index, Shape
 
+_ALIASING = "output_to_operand_aliasing"
 _ALIAS = re.compile(r"\{([\d, ]*)\}\s*:\s*\(\s*(\d{1,9})\s*,\s*\{([\d, ]*)\}")
 
 
@@ -45,7 +48,7 @@ class Sharing:
     def must(self, instruction: Instruction) -> list[Pair]:
         """The results that are updates in place."""
         opcode, operands, shape = instruction.opcode, instruction.operands, instruction.shape
-        pairs = _declared(instruction)
+        pairs = [] if instruction.async_phase == "start" else _declared(instruction)
         match opcode:
             case "dynamic-update-slice" | "set-dimension-size":
                 pairs.append(Pair((), 0))
@@ -62,9 +65,7 @@ class Sharing:
             case "fusion":
                 pairs += self._updated_in(instruction.callee())
             case _ if instruction.async_phase == "start":
-                wrapped = instruction.wrapped
-                inner = self.must(wrapped) if not pairs else []
-                pairs += (pair._replace(result_index=(1, *pair.result_index)) for pair in inner)
+                pairs = self._in_background(instruction)
         # Where an attribute and the fused computation both speak of a result, the attribute wins.
         return list({pair.result_index: pair for pair in reversed(pairs)}.values())[::-1]
 
@@ -88,6 +89,23 @@ class Sharing:
         return [
             pair for pair in pairs if operands[pair.operand].shape == shape.at(pair.result_index)
         ]
+
+    def _in_background(self, start: Instruction) -> list[Pair]:
+        """What an asynchronous start declares itself, and what the operation that it wraps updates.
+
+        Sugar such as `custom-call-start` prints both in one attribute. The wrapped operation's
+        indices count from its own result, and the start's from the start's tuple.
+        """
+        wrapped = start.wrapped
+        is_sugar = start.opcode != "async-start"
+        if is_sugar and not _declares_well(wrapped):
+            wrapped = replace(wrapped, attributes=wrapped.attributes | {_ALIASING: ""})
+            own = _declared(start)
+        else:
+            own = [] if is_sugar else _declared(start)
+        is_call = wrapped.opcode == "call"
+        inner = self._updated_in(wrapped.callee("to_apply")) if is_call else self.must(wrapped)
+        return own + [pair._replace(result_index=(1, *pair.result_index)) for pair in inner]
 
     def _updated_in(self, body: Computation) -> list[Pair]:
         if body not in self._in_place:
@@ -148,12 +166,20 @@ def _addends(body: Computation) -> list[Pair]:
 
 
 def _declared(instruction: Instruction) -> list[Pair]:
-    if not (text := instruction.attributes.get("output_to_operand_aliasing")):
+    if not (text := instruction.attributes.get(_ALIASING)):
         return []
     try:
         return parse_pairs(text, instruction.shape, [each.shape for each in instruction.operands])
     except ValueError as error:
         raise instruction.error(f"has an output_to_operand_aliasing that {error}") from None
+
+
+def _declares_well(instruction: Instruction) -> bool:
+    try:
+        _declared(instruction)
+    except InputError:
+        return False
+    return True
 
 
 def _index(text: str) -> Index:

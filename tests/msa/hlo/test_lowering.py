@@ -147,6 +147,44 @@ def test_only_a_schedule_from_xla_is_trusted_to_overwrite_a_donated_parameter():
     assert copied(msa.parse_hlo(text % "")) == ["y"]
 
 
+@pytest.mark.parametrize(("updates", "copies"), [("a", ["a"]), ("view", ["a"]), ("x", [])])
+def test_an_update_that_reads_what_it_overwrites_gets_a_copy(updates, copies):
+    program = msa.parse_hlo(f"""
+        x = f32[4] parameter(0) i = s32[4,1] parameter(1) a = sine(x) view = f32[4] bitcast(a)
+        y = f32[4] scatter(a, i, {updates})""")
+    assert copied(program) == copies
+
+
+ALIASING = "output_to_operand_aliasing={%s: (0, {})}"
+
+
+@pytest.mark.parametrize(
+    ("start", "updated"),
+    [
+        (f"custom-call-start(a, i), {ALIASING % '{0}'}", "s{1,0}"),
+        (f"custom-call-start(a, i), {ALIASING % '{1}'}", "s{1,1}"),
+        (f"custom-call-start(a, i), {ALIASING % '{1,0}'}", "s{1,0}"),
+        (f"async-start(a, i), calls=plain, {ALIASING % '{1,1}'}", "s{1,1}"),
+        ("async-start(a, i), calls=update", "s{1,0}"),
+        ("fusion-start(a, i), kind=kLoop, calls=update", "s{1,0}"),
+        ("call-start(a, i), to_apply=update", "s{1,0}"),
+    ],
+)
+def test_an_asynchronous_update_is_in_place_however_it_is_spelled(start, updated):
+    pair, done = "(f32[4,4], f32[4,4])", start.split("(")[0].replace("start", "done")
+    program = read(
+        f"a = sine(x) s = ((f32[4,4], s32[]), {pair}, s32[]) {start} d = {pair} {done}(s)",
+        f"""plain {{
+          p = f32[4,4] parameter(0) j = s32[] parameter(1) r = {pair} custom-call(p, j)
+        }}
+        update {{
+          p = f32[4,4] parameter(0) j = s32[] parameter(1) u = f32[1,4] iota()
+          ROOT r = tuple(dynamic-update-slice(p, u, j, j), f32[4,4] iota())
+        }}""",
+    )
+    assert aliases(program) == [("in-place", "a", updated)]
+
+
 def test_a_shared_callee_runs_once_for_each_call():
     program = read(
         "a = call(x), to_apply=f b = call(a#0), to_apply=f",
