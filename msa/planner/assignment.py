@@ -10,18 +10,20 @@ from msa.judge.clock import simulate
 from msa.judge.verifier import verify
 from msa.model.demands import check_demands
 from msa.model.errors import InputError
+from msa.model.garbage import collector_paused
 from msa.model.plan import Plan
 from msa.model.program import Program
 from msa.model.rules import Rules
 from msa.model.target import Target
 from msa.planner.best_fit import best_fit
-from msa.planner.draft import Draft, offsets_of, placement_of
+from msa.planner.draft import Draft, offsets_of, placement_with
 from msa.planner.instance import Instance
 from msa.planner.offsets import allocate_default
 from msa.planner.pickers import PICKERS
 from msa.planner.reasons import find_reasons
 from msa.planner.required import required_stays
 from msa.planner.search import Progress, search
+from msa.planner.stay import Stay
 
 STRATEGIES = ("search", "best-fit")
 
@@ -60,35 +62,30 @@ def assign(
         raise InputError(f"progress must be a function of one number, not {progress!r}")
     program = program.excluding(rules)
     check_demands(program)
-    instance = Instance(program, target)
-    required = required_stays(instance)
-    draft = Draft(instance, required)
-    best_fit(draft, PICKERS[picker](instance))
-    found = [draft.stays.describe()]
+    with collector_paused():
+        instance = Instance(program, target)
+        required = required_stays(instance)
+        draft = Draft(instance, required)
+        best_fit(draft, PICKERS[picker](instance))
+        stays = draft.stays.describe()
+    if target.link_bandwidth is not None:  # the kernels do not follow its overlap with steps
+        stays = _faster(instance, stays, required)
     if strategy == "search":
-        found.append(
-            search(
-                instance,
-                found[0],
-                effort=effort,
-                seed=int(seed),
-                time_limit=time_limit,
-                progress=progress,
-            )
+        searched = search(
+            instance, stays, effort=effort, seed=int(seed), time_limit=time_limit, progress=progress
         )
-    if target.link_bandwidth is not None:  # whose overlap the kernels do not follow
-        found.append(required)
-    stays = found[0]
-    if len(found) > 1:
-        stays = min(
-            reversed(found), key=lambda each: simulate(placement_of(instance, each)).seconds
-        )
-
-    offsets = offsets_of(instance, stays)
-    reasons = find_reasons(Draft(instance, stays), {name for _, name in offsets})
-    plan = allocate_default(placement_of(instance, stays), offsets, reasons)
+        stays = _faster(instance, searched, stays)
+    with collector_paused():
+        offsets = offsets_of(instance, stays)
+        reasons = find_reasons(Draft(instance, stays), {name for _, name in offsets})
+        plan = allocate_default(placement_with(instance, stays), offsets, reasons)
     verify(plan)
     return plan
+
+
+def _faster(instance: Instance, first: list[Stay], second: list[Stay]) -> list[Stay]:
+    """By the clock itself. A tie goes to the first."""
+    return min(first, second, key=lambda stays: simulate(placement_with(instance, stays)).seconds)
 
 
 def _check_options(

@@ -67,7 +67,7 @@ def offsets_of(instance: Instance, stays: Iterable[Stay]) -> dict[tuple[int, str
     }
 
 
-def placement_of(instance: Instance, stays: Sequence[Stay]) -> Placement:
+def placement_with(instance: Instance, stays: Sequence[Stay]) -> Placement:
     # The kernels serve copies that start together in the order of their done.
     copies = sorted(
         (copy for stay in stays for copy in _copies(instance, stay)),

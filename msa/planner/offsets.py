@@ -10,7 +10,7 @@ from heap.units import format_bytes
 from msa.model.errors import InputError, NoFitError
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.placement import Placement
-from msa.model.plan import Allocation, Plan
+from msa.model.plan import Allocation, Plan, placement_of
 from msa.model.residences import Place, Residence, Residences
 
 NAMES_SHOWN = 8
@@ -21,15 +21,14 @@ def allocate(placement: Placement | Plan) -> Plan:
 
     Raises `NoFitError` if no offsets are found within the target's alternate memory.
     """
-    if not isinstance(placement, Placement | Plan):
-        raise InputError(f"allocate takes a Placement, not {type(placement).__name__}")
+    placement = placement_of(placement)
     # Sharing saves bytes but ties offsets together, so each kind is used only if it is needed.
     for overwrites, lends_to_arms in ((False, False), (True, False), (True, True)):
-        residences = Residences(placement.placement)
+        residences = Residences(placement)
         if overwrites:
             residences.overwrite_where_possible(ALTERNATE)
         problem, rows = _problem(residences, ALTERNATE, lends_to_arms=lends_to_arms)
-        packing = heap.pack(problem, "search", capacity=placement.target.alternate_bytes, effort=1)
+        packing = heap.pack(problem, "search", capacity=placement.target.alternate_bytes)
         if packing.status in ("optimal", "feasible"):
             return _plan(residences, _offsets(packing, rows), {})
     raise NoFitError(_why_no_fit(residences))
@@ -52,7 +51,9 @@ def allocate_default(
 
 def to_problem(placement: Placement | Plan, *, space: Space = DEFAULT) -> heap.Problem:
     """One memory of a plan or placement as a packing problem, to solve, draw or write as CSV."""
-    residences = Residences(placement.placement)
+    if space not in (DEFAULT, ALTERNATE):
+        raise InputError(f"space must be 'default' or 'alternate', not {space!r}")
+    residences = Residences(placement_of(placement))
     residences.overwrite_where_possible(space)
     return _problem(residences, space, named=True)[0]
 

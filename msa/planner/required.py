@@ -6,7 +6,7 @@ import numpy as np
 
 from msa.model.errors import NoFitError
 from msa.model.parts import DEFAULT
-from msa.planner.draft import Draft, placement_of
+from msa.planner.draft import Draft, placement_with
 from msa.planner.instance import Instance
 from msa.planner.kernels.touches import Touches
 from msa.planner.offsets import allocate
@@ -28,7 +28,7 @@ def required_stays(instance: Instance) -> list[Stay]:
     fit = all(instance.columns["highest_offset"][first] >= 0 for first, _ in runs)
     packed = with_offsets(Draft(instance, stays, has_offsets=False), effort=2) if fit else []
     if len(packed) < len(stays):
-        allocate(placement_of(instance, stays))  # which says where it is too full, by name
+        allocate(placement_with(instance, stays))  # which says where it is too full, by name
         raise NoFitError("found no offsets for what the program requires in alternate memory")
     return packed
 

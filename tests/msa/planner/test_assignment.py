@@ -130,6 +130,10 @@ def test_a_programs_buffers_are_a_packing_problem():
         ("y", 1, 3),
     ]
     assert heap.pack(problem).height == 3072
+    with pytest.raises(msa.InputError, match="not 'vmem'"):
+        msa.to_problem(msa.Placement(small_program(), TARGET), space="vmem")
+    with pytest.raises(msa.InputError, match="not Program"):
+        msa.to_problem(small_program())
 
 
 def test_a_temporary_lives_in_the_gap_of_the_loop_state_that_overwrites_it():

@@ -12,7 +12,7 @@ from hypothesis import given
 import msa
 import msa.strategies
 from msa.planner import search
-from msa.planner.draft import Draft, placement_of
+from msa.planner.draft import Draft, placement_with
 from msa.planner.instance import Instance
 from msa.planner.reasons import find_reasons
 from msa.planner.stay import Stay
@@ -52,7 +52,7 @@ def test_the_kernels_keep_the_clocks_time_through_moves_and_rollbacks(program, t
         draft.stays.timeline.traffic_price = 0
         if len(searching.urn):
             search.Annealer(draft.placer, searching.urn, searching.stake).run(50_000, 1.0)
-        expected = seconds(placement_of(instance, draft.stays.describe()))
+        expected = seconds(placement_with(instance, draft.stays.describe()))
         whole_bytes = sum(map(program.executions, range(len(program.steps))))
         assert draft.seconds == pytest.approx(expected, abs=whole_bytes / target.default_bandwidth)
 
