@@ -20,6 +20,7 @@ _OTHER_TEXTS = {
     r"[{\[]": "JSON",
     r"(name|id)\s*:|hlo_module\s*\{": "an HLO proto in text format",
     r"BufferAssignment:": "XLA's buffer assignment for a module",
+    r"(\"?\w+\"? *[,;] *){3}": "a CSV file, as `msa pack` takes",
     r"HloLiveRange": "XLA's live ranges for a module",
     r"digraph|<": "a drawing or a web page",
     r"[\"']HloModule": "a Python string's repr, with its quotes and escapes",

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -48,6 +49,8 @@ def parse_hlo(text: str, *, name: str = "<hlo>", clock_hz: float | None = None) 
     """As `read_hlo`, from text. Errors call the text `name`."""
     if not isinstance(text, str):
         raise InputError(f"parse_hlo takes HLO text, not {type(text).__name__}")
+    if re.fullmatch(r"[^\s=]+\.(hlo|txt|gz)", text):
+        raise InputError(f"parse_hlo takes HLO text. For a file such as {text}, use read_hlo")
     with collector_paused():
         module = parse_module(hlo_source(name, text))
         check_module(module)

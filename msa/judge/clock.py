@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msa.judge.form import checked_placement
 from msa.model.display import MODEL_NOTE, Record, Table, as_html, format_seconds
-from msa.model.errors import InputError
 from msa.model.parts import Step
 from msa.model.placement import CopyEvent, Placement, copy_events
 from msa.model.plan import Plan
@@ -90,9 +90,7 @@ def link_seconds(step: Step, target: Target) -> float:
 
 def simulate(plan: Plan | Placement) -> Timing:
     """Time a plan or a placement. It is not checked for safety: `verify` does that."""
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"simulate takes a Plan or a Placement, not {type(plan).__name__}")
-    return _Clock(plan.placement).run()
+    return Clock(checked_placement(plan)).run()
 
 
 @dataclass
@@ -118,20 +116,14 @@ class _Engines:
         return used
 
 
-class _Clock:
+class Clock:
+    """`simulate`, for a placement that the caller vouches for or checks in its own way."""
+
     def __init__(self, placement: Placement) -> None:
         self.placement, self.program, self.target = placement, placement.program, placement.target
         self.stalls = [0.0] * len(placement.copies)
         values = self.program.values.values()
         self.elsewhere = {value.name for value in values if isinstance(value.space, int)}
-        for copy in placement.copies:
-            if not 0 <= copy.start <= copy.done < len(self.program.steps) or (
-                self.program.block_of[copy.start] is not self.program.block_of[copy.done]
-            ):
-                raise InputError(
-                    f"the {copy.kind} of {copy.value} cannot run from step {copy.start} to step "
-                    f"{copy.done}: a copy starts and then finishes within one block"
-                )
 
     def run(self) -> Timing:
         events = copy_events(self.placement.copies)

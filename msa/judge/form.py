@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from numbers import Integral
 from typing import Any
 
-from msa.model.errors import Violation
+from msa.model.errors import InputError, Violation
 from msa.model.parts import ALTERNATE, DEFAULT
 from msa.model.placement import Copy, Placement
 from msa.model.plan import Allocation, Plan
@@ -16,7 +16,17 @@ from msa.model.program import Program
 ADDRESS_LIMIT = 1 << 62
 
 
-def violations(plan: Plan | Placement) -> Iterator[Violation]:
+def checked_placement(plan: Plan | Placement) -> Placement:
+    """For whatever times or describes either: it may be unsafe, but must mean something."""
+    if not isinstance(plan, Plan | Placement):
+        raise InputError(f"expected an msa.Plan or an msa.Placement, not {type(plan).__name__}")
+    if flaw := next(violations(plan, check_ranges=False), None):
+        raise InputError(f"malformed {type(plan).__name__}: {flaw.message}")
+    return plan.placement
+
+
+def violations(plan: Plan | Placement, *, check_ranges: bool = True) -> Iterator[Violation]:
+    """Without `check_ranges`, an allocation may have any size and steps: it can still be drawn."""
     program = plan.program
     exits = {region.exit for region in program.regions}
     for copy in plan.copies:
@@ -26,8 +36,13 @@ def violations(plan: Plan | Placement) -> Iterator[Violation]:
             yield Violation("malformed", f"{copy!r} {flaw}", (copy.value,))
     if isinstance(plan, Plan):
         for allocation in plan.allocations:
-            if flaw := _allocation_flaw(program, allocation):
+            flaw = _type_flaw(allocation)
+            if check_ranges and not flaw:
+                flaw = _range_flaw(program, allocation)
+            if flaw:
                 yield Violation("malformed", f"{allocation!r} {flaw}", (allocation.value,))
+        return
+    if not plan.alternate:
         return
     accesses = {
         (at, access.value)
@@ -38,14 +53,18 @@ def violations(plan: Plan | Placement) -> Iterator[Violation]:
         yield Violation("malformed", f"{stray} is not a step and a value that it reads or writes")
 
 
-def _allocation_flaw(program: Program, allocation: Allocation) -> str | None:
-    value, steps, reads = program.values[allocation.value], len(program.steps), allocation.reads
+def _type_flaw(allocation: Allocation) -> str | None:
     if not _are_whole(allocation.offset, allocation.size, allocation.start, allocation.end):
         return "must have whole numbers for its offset, size, start and end"
     if allocation.space not in (DEFAULT, ALTERNATE) and not _are_whole(allocation.space):
         return "must be in 'default', 'alternate' or a numbered space"
     if allocation.buffer is not None and not _are_whole(allocation.buffer):
         return "must have a whole number or None for its buffer"
+    return None
+
+
+def _range_flaw(program: Program, allocation: Allocation) -> str | None:
+    value, steps, reads = program.values[allocation.value], len(program.steps), allocation.reads
     if not 0 <= allocation.start < allocation.end <= steps:
         return f"must have 0 <= start < end <= {steps}, the number of steps"
     if allocation.part is not None and not _is_part(allocation.part, value.size):

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from msa.model.arguments import listed
 from msa.model.display import Record, Table, as_html
+from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.program import Program
 from msa.model.target import Target
@@ -69,6 +71,15 @@ class Placement:
     alternate: frozenset[tuple[int, str]] = frozenset()
     """The (step, value) reads and writes that use alternate memory."""
     copies: tuple[Copy, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.program, Program) or not isinstance(self.target, Target):
+            raise InputError("a Placement takes a Program and then a Target")
+        try:
+            object.__setattr__(self, "alternate", frozenset(self.alternate))
+        except TypeError:
+            raise InputError("alternate must be a set of (step, value's name) tuples") from None
+        object.__setattr__(self, "copies", tuple(listed(self.copies, "copies")))
 
     def __repr__(self) -> str:
         return (

@@ -69,8 +69,9 @@ class Plan:
             for item in items:
                 if not isinstance(item, kind):
                     raise InputError(f"expected an msa.{kind.__name__}, not {item!r}")
-                if not isinstance(item.value, str) or item.value not in self.program.values:
-                    raise InputError(f"{self.program.name} has no value named {item.value!r}")
+                self.program.check_value(item.value)
+        if not isinstance(self.reasons, Mapping):
+            raise InputError(f"reasons must be a dict by name, not {type(self.reasons).__name__}")
 
     def __repr__(self) -> str:
         return (
@@ -257,13 +258,6 @@ class Plan:
             if alias.kind != "donation"
             for site in self.program.sites(alias)
         }
-
-
-def placement_of(plan: Plan | Placement) -> Placement:
-    """For a function that takes either, with a clear error for anything else."""
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"expected an msa.Plan or an msa.Placement, not {type(plan).__name__}")
-    return plan.placement
 
 
 _Place = tuple[str, Space, int, tuple[int, int] | None]

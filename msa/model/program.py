@@ -118,8 +118,16 @@ class Program:
         done = self.steps[step].done
         return (step if done is None else done) + 1
 
+    def check_value(self, name: object) -> None:
+        """Raise `InputError` unless this is the name of one of the values."""
+        if isinstance(name, Value):
+            raise InputError(f"expected a value's name, such as {name.name!r}, not the Value")
+        if not isinstance(name, str) or name not in self.values:
+            raise InputError(f"{self.name} has no value named {name!r}")
+
     def live_range(self, value: str) -> tuple[int, int]:
         """The steps `[start, end)` during which a value must be held somewhere."""
+        self.check_value(value)
         if self.values[value].is_input:
             start, end = 0, self.writer.get(value, 0) + 1
             if value not in self.donated:

@@ -63,7 +63,7 @@ def first_match(rules: Mapping[str, Rule], value: Value) -> str | None:
 
 def by_name(rules: Rules) -> dict[str, Rule]:
     """A caller's rules, checked."""
-    if callable(rules) or isinstance(rules, str):
+    if isinstance(rules, str) or not isinstance(rules, Iterable):
         raise InputError("rules must be a list of functions, or a dict of them by name")
     pairs = (
         list(rules.items())

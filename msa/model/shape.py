@@ -62,6 +62,8 @@ class Shape:
     @staticmethod
     def parse(text: str) -> Shape:
         """Read a shape as HLO prints it. Equal texts give the same object."""
+        if not isinstance(text, str):
+            raise InputError(f"a shape is text such as 'f32[8,128]', not {type(text).__name__}")
         return _parse(text)
 
     @staticmethod

@@ -74,7 +74,7 @@ class Target:
     @classmethod
     def preset(cls, name: str, /, **changes: Any) -> Target:
         """`tpu-v5e`, `tpu-v5p` or `tpu-v6e`, with any fields changed."""
-        if name not in PRESETS:
+        if not isinstance(name, str) or name not in PRESETS:
             raise InputError(f"unknown target {name!r}; the presets are {', '.join(PRESETS)}")
         known = [field.name for field in fields(cls)]
         if unknown := [key for key in changes if key not in known]:

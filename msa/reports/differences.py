@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from heap.units import format_bytes
 from msa.judge.clock import Timing, simulate
+from msa.judge.form import checked_placement
 from msa.model.display import (
     MODEL_NOTE,
     Facts,
@@ -22,7 +23,7 @@ from msa.model.display import (
 )
 from msa.model.errors import InputError
 from msa.model.placement import Placement
-from msa.model.plan import Plan, placement_of
+from msa.model.plan import Plan
 
 
 class StepChange(NamedTuple):
@@ -88,7 +89,7 @@ class Diff(Report):
 
 def diff(before: Plan | Placement, after: Plan | Placement) -> Diff:
     """Compare two plans, each on its own target. Steps and values are matched by name."""
-    old, new = placement_of(before), placement_of(after)
+    old, new = checked_placement(before), checked_placement(after)
     timings = simulate(old), simulate(new)
     old_times, new_times = map(_step_times, timings)
     opcodes = {step.name: step.opcode for each in (old, new) for step in each.program.steps}

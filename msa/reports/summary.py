@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from heap.units import format_bytes
 from msa.judge.clock import simulate
+from msa.judge.form import checked_placement
 from msa.model.display import (
     MODEL_NOTE,
     Facts,
@@ -21,7 +22,7 @@ from msa.model.display import (
     records_of,
 )
 from msa.model.placement import Placement
-from msa.model.plan import Plan, placement_of
+from msa.model.plan import Plan
 from msa.planner.bound import lower_bound
 
 
@@ -122,7 +123,7 @@ def summarize(plan: Plan | Placement, *, xla: Plan | Placement | None = None) ->
 
     `xla` is XLA's plan for the same program, from `as_compiled`, to be shown beside it.
     """
-    placement = placement_of(plan)
+    placement = checked_placement(plan)
     program, target = placement.program, placement.target
     timing, baseline = simulate(placement), simulate(Placement(program, target))
     theirs = None if xla is None else simulate(xla)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from msa.judge.clock import link_seconds, simulate
+from msa.judge.clock import Clock, link_seconds
 from msa.model.parts import Alias, Region, Value
 from msa.model.placement import Copy, copy_events
 from msa.model.plan import Plan
@@ -49,7 +49,7 @@ class _Lowering:
             Actor(name=f"step {at} ({step.name})", step=at)
             for at, step in enumerate(self.program.steps)
         ]
-        self.times = simulate(plan).steps
+        self.times = Clock(plan.placement).run().steps
         self.events = copy_events(plan.copies)
         self.started: dict[int, CopyStart] = {}
         self.due: dict[int, list[Thunk]] = defaultdict(list)

@@ -43,6 +43,7 @@ class Replay(Report):
             "critical_seconds": self.reuse.critical_seconds,
             "reuse_seconds": self.reuse.added_seconds,
             "reuse_edges": self.records(),
+            "clock": MODEL_NOTE,
         }
 
     def records(self) -> list[Record]:

@@ -13,6 +13,7 @@ from heap.drawing.outlines import ARRIVING, LEAVING, RECTANGLE, Outline
 from heap.drawing.palette import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILLION, tint
 from heap.units import format_bytes
 from msa.judge.clock import simulate
+from msa.judge.form import checked_placement
 from msa.model.display import counted, format_seconds
 from msa.model.errors import NoFitError
 from msa.model.parts import ALTERNATE, DEFAULT, Region
@@ -104,7 +105,7 @@ class Scene:
 
     def __init__(self, plan: Plan | Placement, axis: Axis | None = None) -> None:
         self.has_own_offsets = isinstance(plan, Plan)
-        self.plan = plan if isinstance(plan, Plan) else _with_offsets(plan)
+        self.plan = plan if isinstance(plan, Plan) else _with_offsets(checked_placement(plan))
         self.timing = simulate(self.plan)
         self.axis = axis or ("time" if self.timing.seconds else "step")
         steps = self.timing.steps

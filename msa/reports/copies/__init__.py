@@ -8,10 +8,11 @@ from math import inf
 from numbers import Integral, Real
 
 from msa.judge.clock import simulate
+from msa.judge.form import checked_placement
 from msa.model.errors import InputError
 from msa.model.garbage import collector_paused
 from msa.model.placement import Placement
-from msa.model.plan import Plan, placement_of
+from msa.model.plan import Plan
 from msa.reports.copies.finding import find, find_fused
 from msa.reports.copies.pricing import Pricer, most_padded
 from msa.reports.copies.results import LayoutCopies
@@ -30,7 +31,7 @@ def layout_copies(
         what_if: For this many of the dearest, plan again without the copy and report the saving.
         measured: Seconds for one execution, by instruction name, to show beside the model's.
     """
-    placement = placement_of(plan)
+    placement = checked_placement(plan)
     program = placement.program
     _check_options(placement, what_if, {} if measured is None else measured)
     timing = simulate(placement)

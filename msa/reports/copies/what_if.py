@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from msa.judge.clock import simulate
+from msa.judge.clock import Clock, simulate
 from msa.model.errors import InputError, NoFitError
 from msa.model.parts import Access, Alias, Step, Value
 from msa.model.placement import Placement
@@ -45,7 +45,7 @@ class WhatIf:
             self._replanned(free).seconds, before.peak_bytes - bytes_at_peak
         )
         # Best fit can have bad luck, but the plan in hand would gain this much as it is.
-        certain = self._seconds - simulate(replace(self._placement, program=free)).seconds
+        certain = self._seconds - Clock(replace(self._placement, program=free)).run().seconds
         return Cost(
             max(0.0, certain, before.seconds - after.seconds),
             max(0, before.peak_bytes - after.peak_bytes),

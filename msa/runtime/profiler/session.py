@@ -50,7 +50,7 @@ class Profile(Report):
             "stall_seconds": self.stall_seconds,
             "passes": dict(self.passes),
             "stalls": self.records(),
-            "note": MODEL_NOTE,
+            "clock": MODEL_NOTE,
         }
 
     def records(self) -> list[Record]:
@@ -76,9 +76,7 @@ def profile(
 
     `options` go to their factories. The first `unroll` trips of a loop are shown one by one.
     """
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"profile takes a Plan or a Placement, not {type(plan).__name__}")
-    placement, timing = plan.placement, simulate(plan)
+    timing, placement = simulate(plan), plan.placement
     workload = Workload(placement, timing, unroll=whole(unroll, "unroll"))
     trace = Trace(f"{plan.program.name} on {plan.target.name}, modelled", timing.seconds)
     passes = {}

@@ -91,5 +91,5 @@ def test_link_time_overlaps_only_an_asynchronous_collective(
 def test_a_copy_that_leaves_its_block_cannot_be_timed(b):
     b.parameter("w", size=1)
     b.loop("l", trips=2, carry=[], body=lambda: None)
-    with pytest.raises(msa.InputError, match="within one block"):
+    with pytest.raises(msa.InputError, match="in the same block"):
         timing(b, copies=[Copy("w", "prefetch", 0, 1)])

@@ -1,0 +1,87 @@
+"""What callers get wrong is refused, and never timed or drawn as if it meant something."""
+
+from dataclasses import replace
+
+import pytest
+
+import msa
+from msa import Allocation, Copy
+
+b = msa.ProgramBuilder()
+X = b.parameter("x", size=8)
+PROGRAM = b.build(outputs=[b.step("y", reads=[X], size=8)])
+TARGET = msa.Target(alternate_bytes=16, default_bandwidth=1e9)
+PLACEMENT = msa.Placement(PROGRAM, TARGET)
+PLAN = msa.allocate(PLACEMENT)
+
+FOR_EITHER = [
+    msa.simulate,
+    msa.summarize,
+    msa.layout_copies,
+    msa.profile,
+    msa.plot,
+    msa.report,
+    lambda plan: msa.diff(PLAN, plan),
+]
+
+
+@pytest.mark.parametrize("use", [*FOR_EITHER, msa.peak, lambda plan: msa.explain(plan, "x")])
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"allocations": [Allocation("x", "vmem", 0, 8, 0, 2)]},
+        {"allocations": [Allocation("x", "default", None, 8, 0, 2)]},
+        {"copies": [Copy("x", "fetch", 0, 0)]},
+    ],
+)
+def test_a_malformed_plan(use, mistake):
+    with pytest.raises(msa.InputError, match=r"malformed Plan: .*'x'"):
+        use(replace(PLAN, **mistake))
+
+
+@pytest.mark.parametrize("use", FOR_EITHER)
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"alternate": {"x"}},
+        {"alternate": {("x", 0)}},
+        {"alternate": {(0, X)}},
+        {"copies": [("x", "prefetch", 0, 0)]},
+    ],
+)
+def test_a_malformed_placement(use, mistake):
+    with pytest.raises(msa.InputError, match=r"malformed Placement: .*'x'"):
+        use(replace(PLACEMENT, **mistake))
+
+
+def test_a_placement_keeps_what_generators_gave_it():
+    sites, copies = [(0, "x")], [Copy("x", "prefetch", 0, 0)]
+    placement = msa.Placement(PROGRAM, TARGET, iter(sites), iter(copies))
+    assert (placement.alternate, placement.copies) == (frozenset(sites), tuple(copies))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: msa.Placement(TARGET, PROGRAM), "a Program and then a Target"),
+        (lambda: replace(PLACEMENT, alternate=[[0, "x"]]), "alternate must be a set"),
+        (lambda: replace(PLACEMENT, copies=None), "copies must be a list"),
+        (lambda: replace(PLAN, reasons=["x"]), "reasons must be a dict"),
+        (lambda: replace(PLAN, copies=[Copy(X, "prefetch", 0, 0)]), "name, such as 'x'"),
+        (lambda: PROGRAM.live_range(X), "name, such as 'x'"),
+        (lambda: PROGRAM.live_range("z"), "no value named 'z'"),
+        (lambda: msa.assign(PROGRAM, TARGET, rules=None), "rules must be a list"),
+        (lambda: msa.Target.preset(["tpu-v5e"]), "unknown target"),
+        (lambda: msa.Shape.parse((8, 128)), "a shape is text"),
+        (lambda: msa.parse_hlo("dump/module.hlo"), "use read_hlo"),
+        (lambda: msa.parse_hlo("id,lower,upper,size\na,0,1,8"), "is a CSV file"),
+    ],
+)
+def test_a_wrong_argument(call, message):
+    with pytest.raises(msa.InputError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("run", [msa.replay, msa.profile])
+def test_json_with_times_says_that_they_are_a_models(run):
+    assert run(PLAN).to_dict()["clock"] == msa.summarize(PLAN).to_dict()["clock"]
