@@ -4,6 +4,7 @@ import math
 import os
 import re
 from dataclasses import replace
+from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 
@@ -65,8 +66,9 @@ def from_jax(compiled: object, *, clock_hz: float | None = None) -> Program:
     """
     as_text = getattr(compiled, "as_text", None)
     if not callable(as_text):
+        hint = "" if find_spec("jax") else '. JAX is not installed: pip install ".[jax]"'
         raise InputError(
-            f"from_jax takes jax.jit(f).lower(*args).compile(), not {type(compiled).__name__}"
+            f"from_jax takes jax.jit(f).lower(*args).compile(), not {type(compiled).__name__}{hint}"
         )
     is_lowered = hasattr(compiled, "compile")
     text = as_text("hlo", debug_info=True) if is_lowered else as_text()

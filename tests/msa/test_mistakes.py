@@ -1,5 +1,6 @@
 """What callers get wrong is refused, and never timed or drawn as if it meant something."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -85,3 +86,9 @@ def test_a_wrong_argument(call, message):
 @pytest.mark.parametrize("run", [msa.replay, msa.profile])
 def test_json_with_times_says_that_they_are_a_models(run):
     assert run(PLAN).to_dict()["clock"] == msa.summarize(PLAN).to_dict()["clock"]
+
+
+def test_from_jax_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
+    with pytest.raises(msa.InputError, match=r"pip install .*\[jax\]"):
+        msa.from_jax(len)
