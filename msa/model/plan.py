@@ -260,6 +260,13 @@ class Plan:
         }
 
 
+def placement_of(plan: Plan | Placement) -> Placement:
+    """For a function that takes either, with a clear error for anything else."""
+    if not isinstance(plan, Plan | Placement):
+        raise InputError(f"expected an msa.Plan or an msa.Placement, not {type(plan).__name__}")
+    return plan.placement
+
+
 _Place = tuple[str, Space, int, tuple[int, int] | None]
 
 
