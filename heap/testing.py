@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from types import UnionType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -57,6 +58,8 @@ def check_allocator(
 
     if not callable(allocator):
         raise InputError(f"an allocator is a function from a Problem to offsets, not {allocator!r}")
+    if max_ratio is not None and not (isinstance(max_ratio, int | float) and max_ratio >= 1):
+        raise InputError(f"max_ratio must be a number from 1 up, not {max_ratio!r}")
     if problems is None:
         problems = strategies.problems() if max_ratio is None else strategies.solved_problems()
 
@@ -72,19 +75,35 @@ def check_allocator(
         height = int((offsets + problem.size).max(initial=0))
         for name, lower in _lower_places(problem, offsets, height) if fills_holes else ():
             raise AssertionError(f"the height is {height}, but {name!r} would fit at {lower}")
-        if max_ratio is not None:
-            if isinstance(example, Problem):
-                raise InputError("max_ratio needs problems from heap.strategies.solved_problems()")
-            if height > max_ratio * example.height:
-                raise AssertionError(f"the height is {height}, but {example.height} is possible")
+        if max_ratio and not isinstance(example, Problem) and height > max_ratio * example.height:
+            raise AssertionError(f"the height is {height}, but {example.height} is possible")
 
-    examples: SearchStrategy[Problem | Solved] = problems
+    if max_ratio is None:
+        examples = drawing(problems, Problem | strategies.Solved, "problems must draw Problems")
+    else:
+        examples = drawing(problems, strategies.Solved, "max_ratio needs solved_problems()")
     refute(test, examples, lambda example: as_code(problem_of(example)), max_examples, seed)
 
 
 def as_code(problem: Problem) -> str:
     rows = "".join(f"    heap.{buffer!r},\n".replace("Gap(", "heap.Gap(") for buffer in problem)
     return f"problem = heap.Problem([\n{rows}])"
+
+
+def drawing(
+    strategy: object, kind: type | UnionType, demand: str, *, error: type[Exception] = InputError
+) -> SearchStrategy[Any]:
+    """A caller's strategy, checked, so that a wrong one is not blamed on the code under test."""
+    from hypothesis.strategies import SearchStrategy
+
+    def checked(example: object) -> object:
+        if not isinstance(example, kind):
+            raise error(f"{demand}, but the strategy drew a {type(example).__name__}")
+        return example
+
+    if not isinstance(strategy, SearchStrategy):
+        raise error(f"expected a Hypothesis strategy, not {strategy!r}")
+    return strategy.map(checked)
 
 
 def refute(
@@ -97,8 +116,6 @@ def refute(
     """Look for an example on which `test` raises, shrink it, and raise a `Counterexample`."""
     import hypothesis
 
-    if not isinstance(examples, hypothesis.strategies.SearchStrategy):
-        raise InputError(f"expected a Hypothesis strategy, not {examples!r}")
     last_failure: tuple[T, Exception] | None = None
 
     @hypothesis.seed(whole(seed, "seed"))

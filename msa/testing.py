@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from heap.testing import Counterexample, check_baseline, refute
+from heap.testing import Counterexample, check_baseline, drawing, refute
 from msa.judge.clock import simulate
 from msa.judge.verifier import verify
 from msa.model.demands import required_space
@@ -80,9 +80,11 @@ def check_planner(
     def code_of(example: tuple[Program, Target]) -> str:
         return f"{strategies.as_code(example[0])}\n{strategies.as_code(example[1])}"
 
+    programs = strategies.programs() if programs is None else programs
+    targets = strategies.targets() if targets is None else targets
     examples = tuples(
-        strategies.programs() if programs is None else programs,
-        strategies.targets() if targets is None else targets,
+        drawing(programs, Program, "programs must draw Programs", error=InputError),
+        drawing(targets, Target, "targets must draw Targets", error=InputError),
     )
     refute(test, examples, code_of, max_examples, seed)
 

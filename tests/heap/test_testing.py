@@ -174,3 +174,16 @@ class TestBaseline:
         with pytest.raises(heap.InputError, match=r"heights\.json"):
             check_baseline(path, {"mlp": 1})
         assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"problems": problems().map(list)}, "must draw Problems, but the strategy drew a list"),
+        ({"problems": problems(), "max_ratio": 2}, "max_ratio needs solved_problems"),
+        ({"max_ratio": 0.5}, "from 1 up"),
+    ],
+)
+def test_a_wrong_option_is_not_blamed_on_the_allocator(options, message):
+    with pytest.raises(heap.InputError, match=message):
+        check_allocator(heap.pack, **options)
