@@ -48,6 +48,8 @@ class ProgramBuilder:
         self._ledger = Ledger(self._draft)
         self._unfinished: dict[str, int] = {}
         """The asynchronous step behind each result that has not been waited for."""
+        self._open_regions: list[str] = []
+        """The loops and branches that are being added, or that an error left half added."""
 
     # Inputs and computation
 
@@ -137,6 +139,7 @@ class ProgramBuilder:
         """
         trips = whole(trips, f"the trips of {name}")
         initials = self._ledger.arrays(carry, f"the carry of {name}")
+        self._open_regions.append(name)
         currents = [
             self._ledger.declare(twin(each, f"{name}:current{{{i}}}"))
             for i, each in enumerate(initials)
@@ -174,6 +177,7 @@ class ProgramBuilder:
         if not (bodies := listed(branches, f"the branches of {name}")):
             raise InputError(f"{name} needs at least one branch")
         reads = (Access(self._ledger.own(selector).name, 0),)
+        self._open_regions.append(name)
         enter = self._ledger.append(Step(name=f"{name}:enter", opcode="enter", reads=reads))
         returned, yields = [], []
         for i, body in enumerate(bodies):
@@ -350,6 +354,11 @@ class ProgramBuilder:
         Wherever a loop, branch, donation or in-place update would overwrite a value that is still
         needed, a `copy` step is inserted, as XLA would.
         """
+        for name in self._open_regions:
+            raise InputError(
+                f"the loop or branch {name} is unfinished: call build() outside its body or, "
+                "if adding it failed, start again with a new ProgramBuilder"
+            )
         for name in self._unfinished:
             raise InputError(f"{name} comes from an asynchronous step: call wait() on it")
         if not isinstance(donate or {}, Mapping):
@@ -374,7 +383,7 @@ class ProgramBuilder:
         if not callable(body):
             raise InputError(f"the block that ends at {yield_name} must be a function")
         returned = body(*arguments)
-        values = [returned] if isinstance(returned, Value) else returned or []
+        values = [returned] if isinstance(returned, Value) else () if returned is None else returned
         self._ledger.append(Step(name=yield_name, opcode="yield"))
         return self._ledger.arrays(values, f"the values returned at {yield_name}")
 
@@ -383,6 +392,7 @@ class ProgramBuilder:
         opcode = "while" if region.kind == "loop" else "conditional"
         self._ledger.append(Step(name=region.name, opcode=opcode, writes=writes))
         self._draft.regions.append(region)
+        self._open_regions.remove(region.name)
         self._draft.aliases += aliases
 
     def _transfer(self, name: str, opcode: str, data: Value, host: bool) -> Value:

@@ -15,6 +15,8 @@ from msa.model.target import LARGEST_SIZE
 
 MAX_NESTING = 64
 MAX_DEVICES = 1 << 20
+MAX_TOTAL_BYTES = 1 << 60
+"""Of all values, so that a heap of them and their copies stays within 64 bits."""
 MAX_AMOUNT = 1e100
 """Of a step's work, time or executions, so that their products stay finite."""
 
@@ -47,6 +49,8 @@ def check_structure(program: Program) -> None:
     _check_distinct(written, "{} is written twice")
     for name, value in program.values.items():
         _check_value(program, name, value)
+    if sum(value.size for value in program.values.values()) > MAX_TOTAL_BYTES:
+        raise InputError(f"the values of {program.name} add up to more than 2^60 bytes")
     markers = {len(program.steps) - 1}
     markers.update(at for each in program.regions for at in (each.enter, *each.yields, each.exit))
     for at, step in enumerate(program.steps):

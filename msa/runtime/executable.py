@@ -87,7 +87,8 @@ class Executable:
     ) -> Sequence[Mapping[str, Any]]:
         if not devices or (devices[0].arenas and len(devices) != self._topology.size):
             raise InputError(f"the program needs {self._topology.size} devices, not {len(devices)}")
-        each = inputs if isinstance(inputs, Sequence) else [inputs or {}] * len(devices)
+        inputs = {} if inputs is None else inputs
+        each = inputs if isinstance(inputs, Sequence) else [inputs] * len(devices)
         if len(each) != len(devices) or not all(isinstance(one, Mapping) for one in each):
             raise InputError(f"inputs must be a dict of arrays, or a list of {len(devices)} dicts")
         for device, arrays in zip(devices, each, strict=True):

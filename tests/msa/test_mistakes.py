@@ -3,9 +3,12 @@
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import msa
+import msa.strategies
+import msa.testing
 from msa import Allocation, Copy
 
 b = msa.ProgramBuilder()
@@ -73,6 +76,10 @@ def test_a_placement_keeps_what_generators_gave_it():
         (lambda: PROGRAM.live_range("z"), "no value named 'z'"),
         (lambda: msa.assign(PROGRAM, TARGET, rules=None), "rules must be a list"),
         (lambda: msa.Target.preset(["tpu-v5e"]), "unknown target"),
+        (lambda: msa.replay(PLAN, inputs=np.ones(2)), "inputs must be a dict"),
+        (lambda: msa.profile(PLAN, profilers=1), "profilers must be a list"),
+        (lambda: msa.testing.check_planner(msa.assign, [PROGRAM]), "a Hypothesis strategy"),
+        (lambda: msa.testing.check_planner(msa.assign, msa.strategies.targets()), "drew a Target"),
         (lambda: msa.Shape.parse((8, 128)), "a shape is text"),
         (lambda: msa.parse_hlo("dump/module.hlo"), "use read_hlo"),
         (lambda: msa.parse_hlo("id,lower,upper,size\na,0,1,8"), "is a CSV file"),
@@ -92,3 +99,22 @@ def test_from_jax_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", None)
     with pytest.raises(msa.InputError, match=r"pip install .*\[jax\]"):
         msa.from_jax(len)
+
+
+@pytest.mark.parametrize("kind", ["loop", "branch"])
+def test_a_body_that_failed_leaves_no_stray_steps_in_a_program(kind):
+    b = msa.ProgramBuilder()
+    x = b.parameter("x", size=8)
+    with pytest.raises(msa.InputError, match="must be a list, not float"):
+        if kind == "loop":
+            b.loop("r", trips=2, carry=[x], body=lambda current: 0.0)
+        else:
+            b.branch("r", x, branches=[lambda: b.step("stray", size=8), lambda: 0.0])
+    with pytest.raises(msa.InputError, match=r"r is unfinished.*new ProgramBuilder"):
+        b.build(outputs=[x])
+
+
+def test_values_that_together_could_overflow_a_heap():
+    b = msa.ProgramBuilder()
+    with pytest.raises(msa.InputError, match=r"more than 2\^60 bytes"):
+        b.build(outputs=[b.step(f"s{i}", size=1 << 56) for i in range(17)])

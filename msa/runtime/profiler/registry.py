@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from msa.model.arguments import listed
 from msa.model.errors import InputError
 from msa.model.placement import Placement
 from msa.model.plan import Plan
@@ -42,7 +43,7 @@ def make_profilers(
     if isinstance(names, str):
         raise InputError(f"profilers must be a list of names, such as [{names!r}]")
     profilers = {}
-    for name in _FACTORIES if names is None else names:
+    for name in _FACTORIES if names is None else listed(names, "profilers"):
         if isinstance(made := _factory(name)(plan, options), Profiler):
             profilers[name] = made
         elif made is not None:
