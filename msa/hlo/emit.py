@@ -17,7 +17,7 @@ from msa.hlo.printer import print_module
 from msa.hlo.writer import Contents, Version, Writer, contents_of, placed, versions_in
 from msa.model.errors import InputError, UnsafePlanError
 from msa.model.placement import Placement
-from msa.model.plan import Plan
+from msa.model.plan import Plan, require_plan
 from msa.model.shape import Index, Shape
 
 _PLUMBING = ("bitcast", "get-tuple-element", "tuple")
@@ -28,8 +28,7 @@ def to_hlo(plan: Plan | Placement) -> str:
 
     Its instructions keep their names and order. Offsets are not part of HLO text.
     """
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"to_hlo takes a Plan or a Placement, not {type(plan).__name__}")
+    require_plan(plan)
     choices = Choices(plan)
     module = choices.origin.module
     speller = CopySpeller(plan.copies, module.instruction_names())

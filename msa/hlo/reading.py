@@ -5,7 +5,6 @@ import os
 import re
 from dataclasses import replace
 from importlib.util import find_spec
-from numbers import Real
 from pathlib import Path
 
 from heap import files
@@ -23,6 +22,7 @@ from msa.model.errors import InputError
 from msa.model.garbage import collector_paused
 from msa.model.interference import interferences
 from msa.model.program import Program
+from msa.model.quantities import is_number
 from msa.model.validation import check_structure
 
 MAX_COPY_ROUNDS = 20
@@ -115,7 +115,7 @@ def _lower_safely(module: Module, assignment: Assignment, trust: bool) -> tuple[
 
 
 def _timed_by_cycles(program: Program, clock_hz: float) -> Program:
-    if isinstance(clock_hz, bool) or not isinstance(clock_hz, Real) or not 0 < clock_hz < math.inf:
+    if not is_number(clock_hz) or not 0 < clock_hz < math.inf:
         raise InputError(f"clock_hz must be a positive number such as 1.5e9, not {clock_hz!r}")
     seconds = {
         instruction.name: cycles / clock_hz

@@ -10,7 +10,7 @@ from typing import Any
 from msa.model.errors import InputError, Violation
 from msa.model.parts import ALTERNATE, DEFAULT
 from msa.model.placement import Copy, Placement
-from msa.model.plan import Allocation, Plan
+from msa.model.plan import Allocation, Plan, require_plan
 from msa.model.program import Program
 
 ADDRESS_LIMIT = 1 << 62
@@ -18,8 +18,7 @@ ADDRESS_LIMIT = 1 << 62
 
 def checked_placement(plan: Plan | Placement) -> Placement:
     """For whatever times or describes either: it may be unsafe, but must mean something."""
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"expected an msa.Plan or an msa.Placement, not {type(plan).__name__}")
+    require_plan(plan)
     if flaw := next(violations(plan, check_ranges=False), None):
         raise InputError(f"malformed {type(plan).__name__}: {flaw.message}")
     return plan.placement

@@ -22,10 +22,10 @@ from collections.abc import Iterable
 
 from msa.judge import form, limits, sharing
 from msa.judge.dataflow import Dataflow
-from msa.model.errors import InputError, UnsafePlanError, Violation
+from msa.model.errors import UnsafePlanError, Violation
 from msa.model.garbage import collector_paused
 from msa.model.placement import Placement
-from msa.model.plan import Plan
+from msa.model.plan import Plan, require_plan
 from msa.model.rules import Rules
 
 VIOLATIONS_IN_MESSAGE = 5
@@ -38,8 +38,7 @@ def verify(plan: Plan | Placement, *, rules: Rules = ()) -> None:
     `rules` exclude more values from alternate memory, as in `assign`. A `Placement` is checked for
     all that needs no offsets. The time is near-linear in the size of the plan.
     """
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"verify takes a Plan or a Placement, not {type(plan).__name__}")
+    require_plan(plan)
     exclusions = plan.program.excluding(rules).exclusions
     _refuse(form.violations(plan))
     dataflow = Dataflow(plan)

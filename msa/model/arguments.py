@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import numbers
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeVar
 
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Space, Value
+from msa.model.quantities import whole
 from msa.model.shape import Shape
-from msa.model.target import LARGEST_SIZE
 
 T = TypeVar("T")
 
@@ -43,20 +42,6 @@ class Result:
     """How much of it the step writes. None: all of it."""
     write_space: Space | None = None
     """Where the step must write it. It may move afterwards."""
-
-
-def whole(given: Any, what: str, *, least: int = 0) -> int:
-    is_number = isinstance(given, numbers.Real) and not isinstance(given, bool)
-    if is_number and least <= given <= LARGEST_SIZE and given == int(given):
-        return int(given)
-    raise InputError(f"{what} must be a whole number from {least} to 2^56, not {given!r}")
-
-
-def amount(given: Any, what: str) -> float:
-    is_number = isinstance(given, numbers.Real) and not isinstance(given, bool)
-    if is_number and 0 <= given < sys.float_info.max:
-        return float(given)
-    raise InputError(f"{what} must be a finite number, zero or more, not {given!r}")
 
 
 def optional_space(given: Any, what: str) -> Space | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from msa.model.arguments import Result, Use, amount, array, id_rows, listed, whole
+from msa.model.arguments import Result, Use, array, id_rows, listed
 from msa.model.demands import check_demands
 from msa.model.draft import Draft, copy_step, merged, twin, unused_name
 from msa.model.errors import InputError
@@ -22,6 +22,7 @@ from msa.model.parts import (
     Value,
 )
 from msa.model.program import Program
+from msa.model.quantities import amount, whole
 from msa.model.shape import POINTER_BYTES, Shape
 
 Ids = Literal["replica", "partition", "device"]

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from msa.model.arguments import Result, Use, array, listed, optional_space, whole
+from msa.model.arguments import Result, Use, array, listed, optional_space
 from msa.model.draft import Draft, merged
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, Access, Alias, Position, Step, Value
+from msa.model.quantities import whole
 
 
 class Ledger:

@@ -260,10 +260,20 @@ class Plan:
         }
 
 
+def require_plan(given: object) -> None:
+    if not isinstance(given, Plan | Placement):
+        raise InputError(f"expected an msa.Plan or an msa.Placement, not {type(given).__name__}")
+
+
+def require_offsets(given: object, function: str) -> None:
+    if not isinstance(given, Plan):
+        hint = "; msa.allocate turns it into one" if isinstance(given, Placement) else ""
+        kind = type(given).__name__
+        raise InputError(f"{function} needs a Plan, with offsets, not a {kind}{hint}")
+
+
 def placement_of(plan: Plan | Placement) -> Placement:
-    """For a function that takes either, with a clear error for anything else."""
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"expected an msa.Plan or an msa.Placement, not {type(plan).__name__}")
+    require_plan(plan)
     return plan.placement
 
 

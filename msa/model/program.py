@@ -11,6 +11,7 @@ from msa.model.blocks import Block, nest
 from msa.model.display import Record, Table, as_html
 from msa.model.errors import InputError
 from msa.model.parts import Access, Alias, Region, Step, Value
+from msa.model.quantities import is_number
 from msa.model.rules import Exclusion, Rules, by_name, first_match, rule_excluding
 
 
@@ -213,7 +214,7 @@ class Program:
         for name, time in seconds.items():
             if name not in names:
                 raise InputError(f"{self.name} has no step named {name!r}")
-            if isinstance(time, bool | str) or time is None or not 0 <= time < float("inf"):
+            if not is_number(time) or not 0 <= time < float("inf"):
                 raise InputError(f"step {name} cannot take {time!r} seconds")
         steps = tuple(
             replace(step, seconds=float(seconds[step.name])) if step.name in seconds else step

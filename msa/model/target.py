@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import numbers
 import os
 from dataclasses import dataclass, fields
 from typing import Any
 
 from msa.model.errors import InputError
+from msa.model.quantities import rate, whole
 
 MiB = 1 << 20
 GiB = 1 << 30
-LARGEST_SIZE = 1 << 56
-"""Of a memory or a value, so that sums of sizes stay within 64 bits."""
 
 ALTERNATE_SPEED_UP = 20
 
@@ -65,8 +63,9 @@ class Target:
             given = getattr(self, field.name)
             if field.name == "name" or (given is None and field.default is None):
                 continue
+            what, least = f"a target's {field.name}", int(field.name.endswith("_alignment"))
             is_rate = field.name.endswith(("_bandwidth", "_rate"))
-            checked = _rate(field.name, given) if is_rate else _count(field.name, given)
+            checked = rate(given, what) if is_rate else whole(given, what, least=least)
             object.__setattr__(self, field.name, checked)
         if not isinstance(self.name, str):
             raise InputError(f"a target's name must be text, not {self.name!r}")
@@ -91,22 +90,3 @@ class Target:
     @property
     def effective_alternate_bandwidth(self) -> float:
         return self.alternate_bandwidth or ALTERNATE_SPEED_UP * self.default_bandwidth
-
-
-def _rate(name: str, given: object) -> float:
-    if (
-        isinstance(given, numbers.Real) and not isinstance(given, bool) and 1e-30 < given < 1e300  # type: ignore[operator]
-    ):
-        return float(given)
-    raise InputError(f"a target's {name} must be a positive number, not {given!r}")
-
-
-def _count(name: str, given: object) -> int:
-    least = 1 if name.endswith("_alignment") else 0
-    is_number = isinstance(given, numbers.Real) and not isinstance(given, bool)
-    whole: Any = given
-    if is_number and least <= whole <= LARGEST_SIZE and whole == int(whole):
-        return int(whole)
-    raise InputError(
-        f"a target's {name} must be a whole number from {least} to 2^56, not {given!r}"
-    )

@@ -11,7 +11,7 @@ from msa.model.errors import InputError
 from msa.model.interference import interferences
 from msa.model.parts import ALTERNATE, DEFAULT, Alias, Collective, Region, Step, Value
 from msa.model.program import Program
-from msa.model.target import LARGEST_SIZE
+from msa.model.quantities import LARGEST_SIZE
 
 MAX_NESTING = 64
 MAX_DEVICES = 1 << 20

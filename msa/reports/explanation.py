@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from heap.units import format_bytes
 from msa.judge.clock import Timing, simulate
+from msa.judge.form import checked_placement
 from msa.model.display import (
     MODEL_NOTE,
     Record,
@@ -21,10 +22,9 @@ from msa.model.display import (
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Space, Value
 from msa.model.placement import Placement
-from msa.model.plan import Plan
+from msa.model.plan import Plan, require_offsets
 from msa.reports.names import elements, resolve
 from msa.reports.obstacles import Blocker, find_obstacle, reason_for
-from msa.reports.occupancy import require_offsets
 
 
 class Touch(NamedTuple):
@@ -110,6 +110,7 @@ def explain(plan: Plan, name: str | Value) -> Explanation:
     """
     name = name.name if isinstance(name, Value) else name
     require_offsets(plan, "explain")
+    checked_placement(plan)
     if not isinstance(name, str):
         raise InputError(f"explain takes the name of a value, not {name!r}")
     program, timing = plan.program, simulate(plan)

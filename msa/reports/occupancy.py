@@ -6,18 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from msa.judge.form import checked_placement
-from msa.model.errors import InputError
 from msa.model.parts import Space
-from msa.model.placement import Placement
 from msa.model.plan import Allocation, Plan
-
-
-def require_offsets(plan: object, report: str) -> None:
-    if not isinstance(plan, Plan):
-        hint = "; msa.allocate turns it into one" if isinstance(plan, Placement) else ""
-        raise InputError(f"{report} needs a Plan, with offsets, not a {type(plan).__name__}{hint}")
-    checked_placement(plan)
 
 
 def reserved(plan: Plan, space: Space, start: int, end: int) -> list[Allocation]:

@@ -9,11 +9,12 @@ from itertools import accumulate, groupby
 from typing import Literal, NamedTuple
 
 from heap.units import format_bytes
+from msa.judge.form import checked_placement
 from msa.model.display import Facts, Record, Report, Section, Table, records_of
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Step
-from msa.model.plan import Allocation, Plan
-from msa.reports.occupancy import occupancy, require_offsets, reserved, shares
+from msa.model.plan import Allocation, Plan, require_offsets
+from msa.reports.occupancy import occupancy, reserved, shares
 
 GROUPINGS = ("source", "op_name", "opcode")
 
@@ -100,6 +101,7 @@ def peak(
 ) -> Peak:
     """The buffers at the first step at which a memory is fullest, grouped by what wrote them."""
     require_offsets(plan, "peak")
+    checked_placement(plan)
     for what, given, known in (("space", space, (DEFAULT, ALTERNATE)), ("by", by, GROUPINGS)):
         if given not in known:
             raise InputError(f"{what} must be one of {', '.join(known)}, not {given!r}")

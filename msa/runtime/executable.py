@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from msa.model.errors import InputError
-from msa.model.plan import Plan
+from msa.model.plan import Plan, require_offsets
 from msa.runtime.addresses import Addresses
 from msa.runtime.device import Array, Binding, Device
 from msa.runtime.ledger import Actor
@@ -33,8 +33,7 @@ class Executable:
     """A plan, ready to run. `kernels` are the functions that compute its steps, by step name."""
 
     def __init__(self, plan: Plan, *, kernels: Mapping[str, Kernel] | None = None) -> None:
-        if not isinstance(plan, Plan):
-            raise InputError(f"only a Plan has addresses to run with, not {type(plan).__name__}")
+        require_offsets(plan, "a run")
         program = plan.program
         self.plan = plan
         self._topology = Topology.of(program)

@@ -21,10 +21,10 @@ except ModuleNotFoundError as error:
         'msa.strategies needs Hypothesis: run pip install ".[hypothesis]" in the msa-sim checkout'
     ) from error
 
-from msa.model.arguments import whole
 from msa.model.errors import InputError
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.program import Program
+from msa.model.quantities import whole
 from msa.model.target import Target
 from msa.strategies.recipes import Action, Block, Cook, Read
 

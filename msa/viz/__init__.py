@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msa.model.errors import InputError
 from msa.model.placement import Placement
-from msa.model.plan import Plan
+from msa.model.plan import Plan, require_plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,6 +83,5 @@ def report(plan: Plan | Placement) -> Page:
     from msa.viz.page import Page
     from msa.viz.scene import Scene
 
-    if not isinstance(plan, Plan | Placement):
-        raise InputError(f"report takes a Plan or a Placement, not {type(plan).__name__}")
+    require_plan(plan)
     return Page(Scene(plan))

@@ -19,7 +19,7 @@ from msa.model.errors import NoFitError
 from msa.model.parts import ALTERNATE, DEFAULT, Region
 from msa.model.placement import Copy, Placement
 from msa.model.plan import Allocation, Plan
-from msa.model.target import LARGEST_SIZE
+from msa.model.quantities import LARGEST_SIZE
 from msa.planner.offsets import allocate
 from msa.reports.occupancy import occupancy
 

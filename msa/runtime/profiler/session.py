@@ -10,11 +10,11 @@ from typing import Any
 
 from heap.files import write_atomically
 from msa.judge.clock import simulate
-from msa.model.arguments import whole
 from msa.model.display import MODEL_NOTE, Record, Report, Section, Table, counted, format_seconds
 from msa.model.errors import InputError
 from msa.model.placement import Placement
 from msa.model.plan import Plan
+from msa.model.quantities import whole
 from msa.runtime.profiler.controller import ProfilerController
 from msa.runtime.profiler.registry import make_profilers
 from msa.runtime.profiler.stalls import Stall, copy_stalls, link_stalls
