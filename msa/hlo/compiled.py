@@ -60,7 +60,15 @@ def compiled_copies(program: Program) -> dict[Move, Copy]:
         has_cross_program |= is_cross_program
         start, done = next_step[move.start], next_step[move.done]
         spelled = move.start.name if move.start.opcode == "copy-start" else ""
-        copies[move] = Copy(name, move.kind, start, done, move.part, is_cross_program, spelled)
+        copies[move] = Copy(
+            name,
+            move.kind,
+            start,
+            done,
+            part=move.part,
+            cross_program=is_cross_program,
+            instruction=spelled,
+        )
     return copies
 
 

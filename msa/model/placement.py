@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, NamedTuple
 
 from msa.model.arguments import listed
@@ -26,6 +26,7 @@ class Copy:
     kind: Literal["prefetch", "eviction"]
     start: int
     done: int
+    _: KW_ONLY
     part: tuple[int, int] | None = None
     """For a slice, the bytes `[first, last)` of the value that it moves."""
     cross_program: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 
 from heap.units import format_bytes
@@ -34,6 +34,7 @@ class Allocation:
     size: int
     start: int
     end: int
+    _: KW_ONLY
     buffer: int | None = None
     """Equal in allocations that may hold the same bytes at the same step."""
     reads: tuple[int, ...] | None = None

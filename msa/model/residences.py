@@ -39,13 +39,13 @@ class Residence:
         name, space = self.value.name, self.space
         reads = tuple(self.reads) if space == ALTERNATE else None
         if not self.copies or self.copies[0].part is None:
-            size = self.value.size
-            yield Allocation(name, space, offset, size, self.start, self.end, buffer, reads)
+            span = (offset, self.value.size, self.start, self.end)
+            yield Allocation(name, space, *span, buffer=buffer, reads=reads)
         for copy in self.copies:
             if copy.part is not None:
                 first, last = copy.part
                 span = (offset + first, last - first, copy.start, self.end)
-                yield Allocation(name, space, *span, buffer, reads, copy.part)
+                yield Allocation(name, space, *span, buffer=buffer, reads=reads, part=copy.part)
 
 
 @dataclass(slots=True, eq=False)

@@ -40,7 +40,7 @@ class Profile(Report):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trace as JSON, zipped if the name ends in `.gz`."""
-        trace = {"traceEvents": self.events, "displayTimeUnit": "ns", "note": MODEL_NOTE}
+        trace = {"traceEvents": self.events, "displayTimeUnit": "ns", "clock": MODEL_NOTE}
         write_atomically(path, json.dumps(trace, separators=(",", ":")), error=InputError)
 
     def to_dict(self) -> dict[str, Any]:
