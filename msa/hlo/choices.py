@@ -4,10 +4,10 @@ from bisect import bisect_left
 from collections import defaultdict, deque
 
 from msa.hlo.dataflow import Definition
+from msa.hlo.in_place import Pair
 from msa.hlo.ir import Computation, Instruction
 from msa.hlo.lowering import Origin
 from msa.hlo.opcodes import FORWARDING
-from msa.hlo.sharing import Pair
 from msa.model.errors import UnsafePlanError
 from msa.model.parts import ALTERNATE
 from msa.model.placement import CopyEvent, Placement, copy_events

@@ -12,11 +12,11 @@ from msa.hlo.contents import ContentsReader
 from msa.hlo.custom_calls import RESULT, required_spaces
 from msa.hlo.dataflow import Dataflow, Definition
 from msa.hlo.flatten import Flattened, Slot
+from msa.hlo.in_place import Pair, Sharing
 from msa.hlo.ir import Instruction, Module
 from msa.hlo.metadata import ProvenanceTable
 from msa.hlo.opcodes import FORWARDING
 from msa.hlo.overlays import read_overlays
-from msa.hlo.sharing import Pair, Sharing
 from msa.hlo.strip import Assignment
 from msa.hlo.ties import Ties
 from msa.hlo.traffic import TrafficCounter

@@ -8,8 +8,8 @@ import json
 import re
 from collections.abc import Sequence
 
+from msa.hlo.in_place import Pair
 from msa.hlo.ir import Instruction
-from msa.hlo.sharing import Pair
 
 _FIELD = re.compile(r'"aliasing_operands":\{"lists":\[((?:\{[^{}]*\},?)*+)\]\}')
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from msa.hlo.in_place import Sharing
 from msa.hlo.ir import Computation, Instruction, Module, origin
 from msa.hlo.opcodes import FORWARDING, SIDE_EFFECTS
-from msa.hlo.sharing import Sharing
 from msa.hlo.ties import donations
 from msa.model.shape import Index
 

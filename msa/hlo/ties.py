@@ -5,8 +5,8 @@ from typing import Literal
 
 from msa.hlo.dataflow import Dataflow, Definition
 from msa.hlo.flatten import Flattened
+from msa.hlo.in_place import Pair, Sharing, parse_pairs
 from msa.hlo.ir import Instruction, Module
-from msa.hlo.sharing import Pair, Sharing, parse_pairs
 from msa.model.parts import Alias
 
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Literal
 
 from msa.model.arguments import Result, Use, array, id_rows, listed
+from msa.model.bookkeeping import Books, check_name, names_of
 from msa.model.demands import check_demands
 from msa.model.draft import Draft, copy_step, merged, twin, unused_name
 from msa.model.errors import InputError
-from msa.model.ledger import Ledger, check_name, names_of
 from msa.model.parts import (
     Access,
     Alias,
@@ -46,7 +46,7 @@ class ProgramBuilder:
         self._replicas = whole(replicas, "replicas", least=1)
         self._partitions = whole(partitions, "partitions", least=1)
         self._draft = Draft()
-        self._ledger = Ledger(self._draft)
+        self._books = Books(self._draft)
         self._unfinished: dict[str, int] = {}
         """The asynchronous step behind each result that has not been waited for."""
         self._open_regions: list[str] = []
@@ -63,7 +63,7 @@ class ProgramBuilder:
         space: Space | None = None,
     ) -> Value:
         """A value that the caller supplies, in default memory unless `space` says otherwise."""
-        return self._ledger.declare(replace(array(name, size, shape, space), role="parameter"))
+        return self._books.declare(replace(array(name, size, shape, space), role="parameter"))
 
     def constant(
         self,
@@ -74,7 +74,7 @@ class ProgramBuilder:
         space: Space | None = None,
     ) -> Value:
         """Like a parameter, but it cannot be donated."""
-        return self._ledger.declare(replace(array(name, size, shape, space), role="constant"))
+        return self._books.declare(replace(array(name, size, shape, space), role="constant"))
 
     def step(
         self,
@@ -110,7 +110,7 @@ class ProgramBuilder:
             write_space=write_space,
         )
         step = _work(name, opcode, seconds, flops, vector_ops, source)
-        return self._ledger.compute(step, reads, {name: result}, scratch)[0]
+        return self._books.compute(step, reads, {name: result}, scratch)[0]
 
     def multi_output_step(
         self,
@@ -128,7 +128,7 @@ class ProgramBuilder:
         """A step that writes any number of values, named `name{0}`, `name{1}` and so on."""
         step = _work(name, opcode, seconds, flops, vector_ops, source)
         named = {f"{name}{{{i}}}": each for i, each in enumerate(listed(results, "results"))}
-        return self._ledger.compute(step, reads, named, scratch)
+        return self._books.compute(step, reads, named, scratch)
 
     # Control flow
 
@@ -139,13 +139,13 @@ class ProgramBuilder:
         may read any earlier value, and returns the next values.
         """
         trips = whole(trips, f"the trips of {name}")
-        initials = self._ledger.arrays(carry, f"the carry of {name}")
+        initials = self._books.arrays(carry, f"the carry of {name}")
         self._open_regions.append(name)
         currents = [
-            self._ledger.declare(twin(each, f"{name}:current{{{i}}}"))
+            self._books.declare(twin(each, f"{name}:current{{{i}}}"))
             for i, each in enumerate(initials)
         ]
-        enter = self._ledger.append(Step(name=f"{name}:enter", opcode="enter"))
+        enter = self._books.append(Step(name=f"{name}:enter", opcode="enter"))
         first_alias = len(self._draft.aliases)
         following = self._block(f"{name}:yield0", body, currents)
         if len(following) != len(initials):
@@ -156,12 +156,12 @@ class ProgramBuilder:
             self._draft.substitute(
                 unchanged, initial.name, first_step=enter, first_alias=first_alias
             )
-            self._ledger.forward(initial.name, self._draft.values.pop(unchanged))
-            del self._ledger.handles[unchanged]
+            self._books.forward(initial.name, self._draft.values.pop(unchanged))
+            del self._books.handles[unchanged]
         results, carries = list(initials), []
         for i, (initial, current) in enumerate(zip(initials, currents, strict=True)):
             if current.name not in outer:
-                results[i] = self._ledger.declare(replace(current, name=f"{name}{{{i}}}"))
+                results[i] = self._books.declare(replace(current, name=f"{name}{{{i}}}"))
                 members = initial, current, outer.get(following[i].name, following[i]), results[i]
                 carries.append(Alias(kind="carry", values=names_of(members), step=enter))
         writes = tuple(Access(alias.values[1], 0) for alias in carries)
@@ -177,9 +177,9 @@ class ProgramBuilder:
         """
         if not (bodies := listed(branches, f"the branches of {name}")):
             raise InputError(f"{name} needs at least one branch")
-        reads = (Access(self._ledger.own(selector).name, 0),)
+        reads = (Access(self._books.own(selector).name, 0),)
         self._open_regions.append(name)
-        enter = self._ledger.append(Step(name=f"{name}:enter", opcode="enter", reads=reads))
+        enter = self._books.append(Step(name=f"{name}:enter", opcode="enter", reads=reads))
         returned, yields = [], []
         for i, body in enumerate(bodies):
             returned.append(self._block(f"{name}:yield{i}", body, []))
@@ -188,7 +188,7 @@ class ProgramBuilder:
             raise InputError(f"the branches of {name} must all return the same number of values")
         results, merges = [], []
         for i, values in enumerate(zip(*returned, strict=True)):
-            results.append(self._ledger.declare(twin(values[0], f"{name}{{{i}}}")))
+            results.append(self._books.declare(twin(values[0], f"{name}{{{i}}}")))
             merges.append(Alias(kind="merge", values=names_of([*values, results[i]]), step=enter))
         self._exit(Region(kind="branch", name=name, enter=enter, yields=tuple(yields)), merges)
         return results
@@ -197,47 +197,47 @@ class ProgramBuilder:
 
     def tuple_of(self, name: str, elements: Sequence[Value]) -> Value:
         """A table of pointers. A step that reads it reads its elements too."""
-        members = [self._ledger.own(each) for each in listed(elements, f"the elements of {name}")]
+        members = [self._books.own(each) for each in listed(elements, f"the elements of {name}")]
         inside = [
             ((i, *path), inner)
             for i, member in enumerate(members)
-            for path, inner in self._ledger.contents(member.name)
+            for path, inner in self._books.contents(member.name)
         ]
         step = Step(name=name, opcode="tuple", forwards=names_of(members))
-        return self._ledger.table(step, POINTER_BYTES * len(members), inside)
+        return self._books.table(step, POINTER_BYTES * len(members), inside)
 
     def tuple_select(self, name: str, predicate: Value, on_true: Value, on_false: Value) -> Value:
         """One of two tuples, chosen at run time, which keeps both out of alternate memory."""
-        tables = [self._ledger.own(on_true), self._ledger.own(on_false)]
+        tables = [self._books.own(on_true), self._books.own(on_false)]
         if any(each.kind != "tuple" or each.size != on_true.size for each in tables):
             raise InputError(f"{name} must select between two tuples of the same length")
         reads = merged(
-            Access(each.name, each.size) for each in (self._ledger.own(predicate), *tables)
+            Access(each.name, each.size) for each in (self._books.own(predicate), *tables)
         )
-        inside = [entry for each in tables for entry in self._ledger.elements[each.name]]
-        return self._ledger.table(
+        inside = [entry for each in tables for entry in self._books.elements[each.name]]
+        return self._books.table(
             Step(name=name, opcode="tuple-select", reads=reads), on_true.size, inside
         )
 
     def token(self, name: str) -> Value:
         """A value of no bytes that orders steps."""
-        token = self._ledger.declare(Value(name=name, size=0, kind="token"))
-        self._ledger.append(Step(name=name, opcode="after-all", writes=(Access(name, 0),)))
+        token = self._books.declare(Value(name=name, size=0, kind="token"))
+        self._books.append(Step(name=name, opcode="after-all", writes=(Access(name, 0),)))
         return token
 
     def add_dependency(self, name: str, value: Value, token: Value) -> Value:
         """`value` itself, ordered after `token`, which keeps it out of alternate memory."""
-        contents = self._ledger.contents(self._ledger.own(value).name)
-        reads = (Access(self._ledger.own(token).name, 0),)
-        self._ledger.append(Step(name=name, opcode="add-dependency", reads=reads))
-        self._ledger.appear("add-dependency", contents)
+        contents = self._books.contents(self._books.own(value).name)
+        reads = (Access(self._books.own(token).name, 0),)
+        self._books.append(Step(name=name, opcode="add-dependency", reads=reads))
+        self._books.appear("add-dependency", contents)
         return value
 
     # Communication
 
     def send(self, name: str, value: Value, *, host: bool = False) -> Value:
         """Start to send `value`. Returns the request identifier, `name{1}`, to `wait` for."""
-        (data,) = self._ledger.arrays([value], f"what {name} sends")
+        (data,) = self._books.arrays([value], f"what {name} sends")
         request = self._transfer(name, "send", data, host)
         self._unfinished[request.name] = len(self._draft.steps) - 1
         return request
@@ -251,19 +251,19 @@ class ProgramBuilder:
         host: bool = False,
     ) -> Value:
         """Start to receive `name{0}`, and return it to `wait` for."""
-        data = self._ledger.declare(array(f"{name}{{0}}", size, shape, None))
+        data = self._books.declare(array(f"{name}{{0}}", size, shape, None))
         self._transfer(name, "recv", data, host)
         self._unfinished[data.name] = len(self._draft.steps) - 1
         return data
 
     def wait(self, value: Value) -> Value:
         """Finish the asynchronous step that returned `value`, which can be read from now on."""
-        if self._ledger.own(value).name not in self._unfinished:
+        if self._books.own(value).name not in self._unfinished:
             raise InputError(f"{value.name} is not the result of an unfinished asynchronous step")
         at = self._unfinished.pop(value.name)
         start = self._draft.steps[at]
         opcode = f"{start.opcode.removesuffix('-start')}-done"
-        done = self._ledger.append(Step(name=f"{start.name}:done", opcode=opcode))
+        done = self._books.append(Step(name=f"{start.name}:done", opcode=opcode))
         self._draft.steps[at] = replace(start, done=done)
         return value
 
@@ -277,7 +277,7 @@ class ProgramBuilder:
         asynchronous: bool = False,
     ) -> Value:
         """Each (source, target) pair sends `value`. A device that is no target gets zeros."""
-        (operand,) = self._ledger.arrays([value], f"the operand of {name}")
+        (operand,) = self._books.arrays([value], f"the operand of {name}")
         rows = id_rows(pairs, f"the pairs of {name}", self._count(ids))
         if any(len(row) != 2 for row in rows):
             raise InputError(f"each pair of {name} must be (source, target)")
@@ -307,16 +307,16 @@ class ProgramBuilder:
     ) -> Value:
         """Send runs of `input`'s rows into each peer's `output`, which is updated in place."""
         given = [input, output, input_offsets, send_sizes, output_offsets, recv_sizes]
-        operands = self._ledger.arrays(given, f"the operands of {name}")
+        operands = self._books.arrays(given, f"the operands of {name}")
         if len({each.size for each in operands[2:]}) > 1:
             raise InputError(f"the four arrays of offsets and sizes of {name} must match in size")
         rows, peers = self._groups(name, groups, ids)
         if operands.count(output) > 1:
             copy_name = unused_name(
-                f"{output.name}:copy", {*self._ledger.step_names, *self._ledger.handles}
+                f"{output.name}:copy", {*self._books.step_names, *self._books.handles}
             )
-            operands[1] = self._ledger.declare(twin(output, copy_name))
-            self._ledger.append(copy_step(output, operands[1]))
+            operands[1] = self._books.declare(twin(output, copy_name))
+            self._books.append(copy_step(output, operands[1]))
         sent = input.size * (peers - 1) // peers
         collective = Collective(kind="ragged-all-to-all", link_bytes=sent, groups=rows, ids=ids)
         return self._communicate(name, collective, operands, Result(overwrites=operands[1]), False)
@@ -343,7 +343,7 @@ class ProgramBuilder:
             groups=self._groups(name, groups, ids)[0],
             ids=ids,
         )
-        operands = self._ledger.arrays(reads, f"the reads of {name}")
+        operands = self._books.arrays(reads, f"the reads of {name}")
         result = Result(size=size, shape=shape)
         return self._communicate(name, collective, operands, result, asynchronous)
 
@@ -365,16 +365,16 @@ class ProgramBuilder:
         if not isinstance(donate or {}, Mapping):
             raise InputError("donate must be a dict from parameters to outputs")
         draft = self._draft.copy()
-        reads = tuple(Access(read.value, 0) for read in self._ledger.reads(outputs, "outputs"))
+        reads = tuple(Access(read.value, 0) for read in self._books.reads(outputs, "outputs"))
         returned = {read.value for read in reads}
         for pair in (donate or {}).items():
-            parameter, output = names_of(self._ledger.arrays(pair, "donate"))
+            parameter, output = names_of(self._books.arrays(pair, "donate"))
             if output not in returned:
                 raise InputError(f"{parameter} is donated to {output}, which is not an output")
             alias = Alias(kind="donation", values=(parameter, output), step=len(draft.steps))
             draft.aliases.append(alias)
         draft.steps.append(
-            Step(name=unused_name("return", self._ledger.step_names), opcode="return", reads=reads)
+            Step(name=unused_name("return", self._books.step_names), opcode="return", reads=reads)
         )
         program = draft.separate_aliases(self._name)
         check_demands(program)
@@ -385,24 +385,24 @@ class ProgramBuilder:
             raise InputError(f"the block that ends at {yield_name} must be a function")
         returned = body(*arguments)
         values = [returned] if isinstance(returned, Value) else () if returned is None else returned
-        self._ledger.append(Step(name=yield_name, opcode="yield"))
-        return self._ledger.arrays(values, f"the values returned at {yield_name}")
+        self._books.append(Step(name=yield_name, opcode="yield"))
+        return self._books.arrays(values, f"the values returned at {yield_name}")
 
     def _exit(self, region: Region, aliases: list[Alias]) -> None:
         writes = tuple(Access(alias.values[-1], 0) for alias in aliases)
         opcode = "while" if region.kind == "loop" else "conditional"
-        self._ledger.append(Step(name=region.name, opcode=opcode, writes=writes))
+        self._books.append(Step(name=region.name, opcode=opcode, writes=writes))
         self._draft.regions.append(region)
         self._open_regions.remove(region.name)
         self._draft.aliases += aliases
 
     def _transfer(self, name: str, opcode: str, data: Value, host: bool) -> Value:
         request = Value(name=f"{name}{{1}}", size=REQUEST_IDENTIFIER_BYTES)
-        moved, issued = Access(data.name, data.size), Access(self._ledger.declare(request).name, 0)
+        moved, issued = Access(data.name, data.size), Access(self._books.declare(request).name, 0)
         reads, writes = ((moved,), (issued,)) if opcode == "send" else ((), (moved, issued))
-        self._ledger.append(Step(name=name, opcode=opcode, reads=reads, writes=writes))
-        self._ledger.appear(opcode, [((0,), data.name), ((1,), request.name)])
-        self._ledger.forward(data.name, replace(data, host_transfer=bool(host)))
+        self._books.append(Step(name=name, opcode=opcode, reads=reads, writes=writes))
+        self._books.appear(opcode, [((0,), data.name), ((1,), request.name)])
+        self._books.forward(data.name, replace(data, host_transfer=bool(host)))
         return request
 
     def _communicate(
@@ -419,7 +419,7 @@ class ProgramBuilder:
             collective=replace(collective, operands=names_of(operands)),
         )
         reads = [Use(each, bytes=0) if each is result.overwrites else each for each in operands]
-        (value,) = self._ledger.compute(step, reads, {name: result}, scratch=0)
+        (value,) = self._books.compute(step, reads, {name: result}, scratch=0)
         if asynchronous:
             self._unfinished[name] = len(self._draft.steps) - 1
         return value

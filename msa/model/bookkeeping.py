@@ -13,7 +13,7 @@ from msa.model.parts import ALTERNATE, Access, Alias, Position, Step, Value
 from msa.model.quantities import whole
 
 
-class Ledger:
+class Books:
     """Adds values and steps to a draft, checking what the caller refers to."""
 
     def __init__(self, draft: Draft) -> None:
