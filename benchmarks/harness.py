@@ -58,6 +58,9 @@ class Case:
         """By default, the module that memory assignment starts from."""
         return self.folder / f"{module or ('xla' if self.is_cpu else 'input')}.hlo.gz"
 
+    def text(self, name):
+        return text_of(self.folder / f"{name}.gz")
+
     def program(self, module=None):
         return msa.read_hlo(self.path(module))
 

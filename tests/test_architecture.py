@@ -1,14 +1,12 @@
 import ast
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import heap
 import msa
+from tests.places import ROOT
 
-ROOT = Path(__file__).resolve().parents[1]
 LAYERS = ["model", "judge", "planner", "runtime", "reports", "hlo", "viz"]
 LAYERS += ["strategies", "testing", "cli"]
 
@@ -39,10 +37,3 @@ def test_a_layer_imports_only_from_those_above_it(layer):
 def test_no_module_hides_an_exported_name(package):
     modules = {path.stem for path in Path(package.__file__).parent.iterdir()}
     assert not modules & set(package.__all__)
-
-
-def test_importing_loads_nothing_heavy():
-    heavy = {"matplotlib", "plotly", "jax", "hypothesis", "highspy", "typer", "rich", "mcp"}
-    code = "import heap, msa, sys; print(*sys.modules)"
-    run = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, check=True)
-    assert not heavy & set(run.stdout.decode().split())

@@ -1,10 +1,10 @@
 import importlib
 import os
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+from tests.places import ROOT
+
 KERNELS = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts)
     for package in ("heap", "msa")

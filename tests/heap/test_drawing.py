@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +10,9 @@ import heap
 from heap import Buffer, Problem
 from heap.drawing.boxes import Boxes, Labels
 from heap.drawing.canvas import save_figure
+from tests.places import ROOT
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def packed(*buffers, **options):

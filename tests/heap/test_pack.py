@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +13,8 @@ import heap
 from heap import Buffer, Problem, greedy
 from heap.blocks import to_blocks
 from tests.heap.oracles import FEATURES, can_fit, fit_in_order, is_valid, random_problem, tiling
+from tests.places import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 STRATEGIES = ["best-fit", "greedy", "search"]
 UNPINNED = set(FEATURES) - {"pins"}
 

@@ -1,10 +1,10 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import msa
+from tests.places import ROOT
 
 
 def test_every_export_loads_and_is_offered_for_completion():
@@ -16,11 +16,11 @@ def test_every_export_loads_and_is_offered_for_completion():
 
 def test_a_part_loads_only_when_it_is_used_and_never_brings_a_heavy_library():
     script = """
-import sys, msa
+import sys, heap, msa
 msa.Target
 assert not {"msa.hlo", "msa.planner", "msa.reports", "msa.runtime"} & set(sys.modules)
 from msa import *
-heavy = {"matplotlib", "plotly", "jax", "hypothesis", "highspy", "typer", "rich"}
+heavy = {"matplotlib", "plotly", "jax", "hypothesis", "highspy", "typer", "rich", "mcp"}
 assert not heavy & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

@@ -3,14 +3,13 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from msa.cli import main
+from tests.places import EXAMPLES, ROOT
 
-ROOT = Path(__file__).parents[3]
 FILES = {
     "copies.hlo.gz": "layout_copies.v5e.hlo.gz",
     "host.hlo.gz": "host_and_branches.v5e.hlo.gz",
@@ -43,7 +42,7 @@ def folder(tmp_path, monkeypatch):
     here = tmp_path / "work"
     here.mkdir()
     for name, example in FILES.items():
-        shutil.copy(ROOT / "examples" / example, here / name)
+        shutil.copy(EXAMPLES / example, here / name)
     (here / "tiny.hlo").write_text(TINY)
     monkeypatch.chdir(here)
     return here

@@ -1,16 +1,16 @@
 """Modules that carry an assignment: reading XLA's, and writing ours."""
 
 import gzip
-from pathlib import Path
 
 import pytest
 
 import msa
+from benchmarks.harness import text_of
 from msa.hlo.slicing import slice_of
+from tests.places import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
 TARGET = msa.Target.preset("tpu-v5e", alternate_bytes=24 << 20)
-MLP = gzip.decompress((EXAMPLES / "mlp.v5e.assigned.hlo.gz").read_bytes()).decode()
+MLP = text_of(EXAMPLES / "mlp.v5e.assigned.hlo.gz")
 
 
 def scheduled(body, header=""):

@@ -1,12 +1,11 @@
 """Real modules, held against what XLA says of them."""
 
-import gzip
-import json
 import re
 
 import pytest
 
 import msa
+from benchmarks.harness import Case
 from msa.hlo.lowering import lower
 from msa.hlo.parser import parse_module
 from msa.hlo.source import Source
@@ -39,21 +38,9 @@ QUICK = [name for name in TPU if name != "gpt_deep_train.v5e"]
 """benchmarks/reading.py covers the deep model and the public modules."""
 
 
-class Case:
-    def __init__(self, folder):
-        self.folder = folder
-        self.facts = json.loads((folder / "case.json").read_text())
-        chip = self.facts["target"].replace("cpu", "v5e")
-        size = self.facts.get("alternate_bytes") or 0
-        self.target = msa.Target.preset(f"tpu-{chip}", alternate_bytes=size)
-
-    def text(self, name):
-        return gzip.decompress((self.folder / f"{name}.gz").read_bytes()).decode()
-
-
 @pytest.fixture
 def case(shared, name):
-    return Case(shared / "corpus" / name)
+    return Case(shared, name)
 
 
 @pytest.mark.parametrize("name", QUICK)

@@ -1,11 +1,8 @@
-from pathlib import Path
-
 import pytest
 
 import msa
 from msa.model.validation import validate
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
+from tests.places import EXAMPLES
 
 
 def read(body, before="", header=""):

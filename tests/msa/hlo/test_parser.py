@@ -1,6 +1,5 @@
 import gzip
 import re
-from pathlib import Path
 
 import pytest
 
@@ -8,8 +7,7 @@ import msa
 from msa.hlo.parser import parse_module
 from msa.hlo.printer import print_module
 from msa.hlo.source import Source
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
+from tests.places import EXAMPLES
 
 
 def reprinted(text):

@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import msa
+from benchmarks.harness import text_of
+from tests.places import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
 TARGET = msa.Target.preset("tpu-v5e")
 
 
 def example(name):
-    return gzip.decompress((EXAMPLES / f"{name}.hlo.gz").read_bytes()).decode()
+    return text_of(EXAMPLES / f"{name}.hlo.gz")
 
 
 TEXT = example("host_and_branches.v5e")

@@ -1,15 +1,14 @@
 """Each exclusion is recorded by the planner under its name, and named by the verifier."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 import msa
+from tests.places import EXAMPLES
 
 MiB = 1 << 20
 TARGET = msa.Target(alternate_bytes=64 * MiB, default_bandwidth=1e9)
-EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def selected(b, x):

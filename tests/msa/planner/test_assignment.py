@@ -1,11 +1,10 @@
-import json
-
 import pytest
 from hypothesis import given
 
 import heap
 import msa
 import msa.strategies
+from benchmarks.harness import Case
 
 TARGET = msa.Target(alternate_bytes=4096, default_bandwidth=1e9)
 
@@ -149,11 +148,10 @@ def test_a_temporary_lives_in_the_gap_of_the_loop_state_that_overwrites_it():
     assert msa.assign(b.build(outputs=[]), target).default_temp_bytes == 1024
 
 
-@pytest.mark.parametrize("case", ["gpt_deep_train.v5e", "host_and_branches.v5e"])
-def test_xlas_placement_fits_with_slices_out_of_order_and_room_lent_to_an_arm(shared, case):
-    capacity = json.loads((shared / "corpus" / case / "case.json").read_text())["alternate_bytes"]
-    program = msa.read_hlo(shared / "corpus" / case / "xla.hlo.gz")
-    placement = msa.as_compiled(program, msa.Target.preset("tpu-v5e", alternate_bytes=capacity))
+@pytest.mark.parametrize("name", ["gpt_deep_train.v5e", "host_and_branches.v5e"])
+def test_xlas_placement_fits_with_slices_out_of_order_and_room_lent_to_an_arm(shared, name):
+    case = Case(shared, name)
+    placement = msa.as_compiled(case.program("xla"), case.target)
     plan = msa.allocate(placement)
     msa.verify(plan)
     assert msa.simulate(plan).seconds == msa.simulate(placement).seconds

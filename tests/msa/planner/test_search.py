@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 from statistics import geometric_mean
 
 import pytest
@@ -11,13 +10,14 @@ from hypothesis import given
 
 import msa
 import msa.strategies
+from benchmarks.harness import tpu_cases
 from msa.planner import search
 from msa.planner.draft import Draft, placement_with
 from msa.planner.instance import Instance
 from msa.planner.reasons import find_reasons
 from msa.planner.stay import Stay
+from tests.places import EXAMPLES, ROOT
 
-ROOT = Path(__file__).resolve().parents[3]
 MB = 1_000_000
 MS = 1e-3
 
@@ -32,7 +32,7 @@ def target(capacity):
 
 @pytest.fixture(scope="module")
 def training():
-    program = msa.read_hlo(ROOT / "examples/gpt_train.v5e.hlo.gz")
+    program = msa.read_hlo(EXAMPLES / "gpt_train.v5e.hlo.gz")
     return program, msa.Target.preset("tpu-v5e", alternate_bytes=32 << 20)
 
 
@@ -167,11 +167,9 @@ def test_a_time_limit_ends_an_endless_effort(training, time_limit):
 
 def test_the_corpus_beats_xla(shared):
     best_fit, searched = [], []
-    for path in sorted(shared.glob("corpus/*/input.hlo.gz")):
-        case = json.loads(path.with_name("case.json").read_text())
-        target = msa.Target.preset(f"tpu-{case['target']}", alternate_bytes=case["alternate_bytes"])
-        xla = seconds(msa.as_compiled(msa.read_hlo(path.with_name("xla.hlo.gz")), target))
-        program = msa.read_hlo(path)
+    for case in tpu_cases(shared):
+        program, target = case.program(), case.target
+        xla = seconds(msa.as_compiled(case.program("xla"), target))
         best_fit.append(xla / seconds(msa.assign(program, target, strategy="best-fit")))
         searched.append(xla / seconds(msa.assign(program, target, effort=0.1)))
     assert len(searched) == 13 and min(searched) > 0.999

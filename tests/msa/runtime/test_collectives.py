@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +12,8 @@ import msa
 from msa.model.parts import Collective
 from msa.runtime.ragged import Operands, all_to_all
 from msa.runtime.topology import Topology
+from tests.places import ROOT
 
-ROOT = Path(__file__).parents[3]
 TARGET = msa.Target(alternate_bytes=256, default_bandwidth=1e6)
 
 

@@ -1,7 +1,6 @@
 """Replay of the planner's plans, and of their mutants, against the verifier."""
 
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,9 +9,10 @@ from hypothesis import strategies as st
 import msa
 import msa.strategies
 from benchmarks import mutations
+from benchmarks.harness import Case
 from msa.cli import main
+from tests.places import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
 TARGET = msa.Target.preset("tpu-v5e", alternate_bytes=32 << 20)
 
 
@@ -38,7 +38,7 @@ def test_whatever_verify_accepts_replays_clean(program, target, rng):
     ("case", "devices"), [("ring_attention", 4), ("moe_ragged", 4), ("lstm_train", 1)]
 )
 def test_corpus_plans_replay_clean(shared, case, devices, strategy):
-    program = msa.read_hlo(shared / "corpus" / f"{case}.v5e" / "input.hlo.gz")
+    program = Case(shared, f"{case}.v5e").program()
     assert (
         msa.replay(msa.assign(program, TARGET, strategy=strategy, effort=0.02)).devices == devices
     )

@@ -2,7 +2,6 @@ import runpy
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,10 +13,9 @@ from matplotlib.text import Text
 import msa
 from heap.drawing.boxes import Labels
 from msa.viz.scene import Kind
+from tests.places import EXAMPLES, ROOT
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-ROOT = Path(__file__).resolve().parents[3]
 
 
 def drawn(subject, **options):
@@ -129,7 +127,7 @@ def test_a_peaks_bars_add_up_to_its_height(plan):
 
 
 def test_a_diffs_bars_add_up_to_the_change():
-    program = msa.read_hlo(ROOT / "examples/gpt_train.v5e.compiled.hlo.gz")
+    program = msa.read_hlo(EXAMPLES / "gpt_train.v5e.compiled.hlo.gz")
     target = msa.Target.preset("tpu-v5e")
     diff = msa.diff(msa.Placement(program, target), msa.as_compiled(program, target))
     lengths = bars(drawn(diff))
@@ -138,7 +136,7 @@ def test_a_diffs_bars_add_up_to_the_change():
 
 
 def test_layout_copies_bars_add_up_to_their_time():
-    program = msa.read_hlo(ROOT / "examples/layout_copies.v5e.hlo.gz")
+    program = msa.read_hlo(EXAMPLES / "layout_copies.v5e.hlo.gz")
     report = msa.layout_copies(msa.Placement(program, msa.Target.preset("tpu-v5e")))
     lengths = bars(drawn(report))
     assert next(iter(lengths)).startswith(report.copies[0].instruction_name)

@@ -1,10 +1,9 @@
 """Programs small enough to work out by hand. One MiB takes 1 µs to move, and none on chip."""
 
-import json
-
 import pytest
 
 import msa
+from benchmarks.harness import tpu_cases
 
 MiB = 1 << 20
 US = 1e-6
@@ -121,10 +120,8 @@ def test_it_takes_a_plan_and_refuses_anything_else():
 
 
 def test_xlas_plans_are_never_below_it(shared):
-    cases = sorted(path.parent for path in (shared / "corpus").glob("*/input.hlo.gz"))
+    cases = tpu_cases(shared)
     assert len(cases) == 13
     for case in cases:
-        size = json.loads((case / "case.json").read_text())["alternate_bytes"]
-        target = msa.Target.preset(f"tpu-{case.suffix[1:]}", alternate_bytes=size)
-        xla = msa.as_compiled(msa.read_hlo(case / "xla.hlo.gz"), target)
+        xla = msa.as_compiled(case.program("xla"), case.target)
         assert 1 <= msa.simulate(xla).seconds / msa.lower_bound(xla) < 2, case.name

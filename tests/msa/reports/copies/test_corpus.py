@@ -1,13 +1,12 @@
-import gzip
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 import msa
+from benchmarks.harness import text_of
+from tests.places import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[4] / "examples"
 # benchmarks/copies.py makes the same check of every module, the large ones included.
 CASES = [
     "decode.v5e/input",
@@ -33,7 +32,7 @@ def scheduled_copies(text):
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_scheduled_copy_is_listed_once_at_the_clocks_price(shared, target, case):
-    text = gzip.decompress((shared / "corpus" / f"{case}.hlo.gz").read_bytes()).decode()
+    text = text_of(shared / "corpus" / f"{case}.hlo.gz")
     plan = msa.as_compiled(msa.parse_hlo(text), target)
     rows, timing = msa.layout_copies(plan).copies, msa.simulate(plan)
     listed = Counter(row.instruction_name for row in rows if row.opcode != "fusion")
