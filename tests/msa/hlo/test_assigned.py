@@ -126,7 +126,7 @@ def test_nothing_names_a_value_on_chip_after_it_has_left(check_emitted):
 
 @pytest.mark.parametrize(("cut", "view"), [(512 * 8, "f32[8,128]"), (100, "s8[100]")])
 def test_a_sliced_prefetch_cuts_rows_if_it_can_and_else_bytes(cut, view, check_emitted):
-    copies = [msa.Copy("x", "prefetch", 1, 2, part) for part in [(cut, 32768), (0, cut)]]
+    copies = [msa.Copy("x", "prefetch", 1, 2, part=part) for part in [(cut, 32768), (0, cut)]]
     placement = msa.Placement(msa.parse_hlo(SHUFFLE), TARGET, frozenset({(2, "x")}), tuple(copies))
     emitted = check_emitted(SHUFFLE, placement)
     assert view in emitted

@@ -62,7 +62,9 @@ def test_both_directions_share_the_bandwidth_oldest_first(b):
 
 def test_a_slice_moves_its_part_and_a_cross_program_prefetch_nothing(b):
     b.step("y", reads=[b.parameter("w", size=400)], size=0, seconds=1)
-    assert timing(b, [(0, "w")], [Copy("w", "prefetch", 0, 0, (100, 400))]).seconds == approx(4)
+    assert timing(b, [(0, "w")], [Copy("w", "prefetch", 0, 0, part=(100, 400))]).seconds == approx(
+        4
+    )
     assert timing(b, [(0, "w")], [Copy("w", "prefetch", 0, 0, cross_program=True)]).seconds == 1
 
 

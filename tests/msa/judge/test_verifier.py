@@ -226,7 +226,10 @@ class TestSlices:
             vmem("a", 12, 0, 1, size=4),
             hbm("w", 0, 0, 4),
         ]
-        copies = [Copy("w", "prefetch", 0, 2, (0, 4)), Copy("w", "prefetch", 1, 2, (4, 8))]
+        copies = [
+            Copy("w", "prefetch", 0, 2, part=(0, 4)),
+            Copy("w", "prefetch", 1, 2, part=(4, 8)),
+        ]
         return safe(program, allocations, copies, replace(TARGET, alternate_alignment=4))
 
     def test_slices_must_adjoin(self, plan):

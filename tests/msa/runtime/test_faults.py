@@ -88,7 +88,7 @@ def test_a_destination_cannot_be_written_until_its_copy_is_done(by_hand):
 @pytest.mark.parametrize(("second", "is_safe"), [(32, True), (40, False), (16, False)])
 def test_slices_must_make_up_the_value(by_hand, second, is_safe):
     rows = ("h", D, 0, 0, 4), ("h", A, 0, 1, 4, (0, 32)), ("h", A, second, 2, 4, (32, 64))
-    copies = [Copy("h", "prefetch", 1, 3, (0, 32)), Copy("h", "prefetch", 2, 3, (32, 64))]
+    copies = [Copy("h", "prefetch", 1, 3, part=(0, 32)), Copy("h", "prefetch", 2, 3, part=(32, 64))]
     plan = by_hand(chain(), *rows, copies=copies)
     if is_safe:
         msa.replay(plan)
@@ -322,5 +322,5 @@ def test_an_eviction_in_only_one_arm_does_not_count(by_hand, start):
 
 def test_a_placement_has_no_addresses_to_replay():
     placement = msa.Placement(chain(), msa.Target.preset("tpu-v5e"))
-    with pytest.raises(msa.InputError, match="only a Plan has addresses"):
+    with pytest.raises(msa.InputError, match="needs a Plan, with offsets"):
         msa.replay(placement)

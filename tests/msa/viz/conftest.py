@@ -29,15 +29,17 @@ def make_plan():
             target,
             allocations=[
                 Allocation(w, "default", 0, 4 * unit, 0, end),
-                Allocation(w, "alternate", 0, 2 * unit, first, second + 1, 0, part=low),
-                Allocation(w, "alternate", 2 * unit, 2 * unit, first, second + 1, 0, part=high),
+                Allocation(w, "alternate", 0, 2 * unit, first, second + 1, buffer=0, part=low),
+                Allocation(
+                    w, "alternate", 2 * unit, 2 * unit, first, second + 1, buffer=0, part=high
+                ),
                 Allocation(h, "alternate", 5 * unit, unit, first, second + 1),
                 Allocation(h, "default", 4 * unit, unit, second, end),
                 Allocation(y, "default", 5 * unit, unit, second, end),
             ],
             copies=[
-                Copy(w, "prefetch", first, second, low),
-                Copy(w, "prefetch", first, second, high),
+                Copy(w, "prefetch", first, second, part=low),
+                Copy(w, "prefetch", first, second, part=high),
                 Copy(h, "eviction", second, second + 1),
             ],
             reasons={y: "no gain"},
