@@ -6,10 +6,9 @@
 from msa.runtime.command_buffer import CommandBuffer
 from msa.runtime.device import Device
 from msa.runtime.executable import Executable
-from msa.runtime.profiler.controller import Profiler, ProfilerController, ProfilerError
+from msa.runtime.profiler.controller import Event, Profiler, ProfilerController, ProfilerError
 from msa.runtime.profiler.registry import register_profiler, unregister_profiler
 from msa.runtime.profiler.trace import Trace
-from msa.runtime.profiler.workload import Event
 from msa.runtime.thunks import Thunk
 
 __all__ = [

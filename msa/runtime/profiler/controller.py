@@ -11,15 +11,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from msa.model.errors import MsaError
 from msa.runtime.profiler.trace import Trace
-from msa.runtime.profiler.workload import Event
 
 
 class ProfilerError(MsaError):
     """A call came out of order, or after the profiler had failed."""
+
+
+class Event(NamedTuple):
+    """Something that takes the time `[start, end)`. Each event starts when the last one ends."""
+
+    kind: Literal["step", "copy-start", "copy-done"]
+    """A copy's start takes no time, and its done takes as long as it stalls."""
+    step: int
+    """The step that runs, or that runs next."""
+    copy: int | None
+    """An index into the plan's copies."""
+    start: float
+    end: float
+    executions: float
+    """How many it stands for: more than 1 in a stretched trip, and less in the arm of a branch."""
 
 
 class Profiler:

@@ -12,10 +12,9 @@ from msa.judge.clock import simulate
 from msa.model.parts import ALTERNATE, DEFAULT
 from msa.model.placement import Placement
 from msa.model.plan import Plan
-from msa.runtime.profiler.controller import Profiler
+from msa.runtime.profiler.controller import Event, Profiler
 from msa.runtime.profiler.stalls import Stall, copy_stalls, link_stalls
 from msa.runtime.profiler.trace import Trace
-from msa.runtime.profiler.workload import Event
 
 Levels = dict[str, float]
 

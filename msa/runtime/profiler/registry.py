@@ -32,6 +32,7 @@ def register_profiler(name: str, factory: Factory) -> None:
 
 
 def unregister_profiler(name: str) -> None:
+    """Take a profiler out of `profile`, whether it is yours or a built-in one."""
     _factory(name)
     del _FACTORIES[name]
 

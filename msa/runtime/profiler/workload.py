@@ -9,29 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal
 
 from msa.judge.clock import Timing
 from msa.model.parts import Region
 from msa.model.placement import Placement, copy_events
-
-if TYPE_CHECKING:
-    from msa.runtime.profiler.controller import ProfilerController
-
-
-class Event(NamedTuple):
-    """Something that takes the time `[start, end)`. Each event starts when the last one ends."""
-
-    kind: Literal["step", "copy-start", "copy-done"]
-    """A copy's start takes no time, and its done takes as long as it stalls."""
-    step: int
-    """The step that runs, or that runs next."""
-    copy: int | None
-    """An index into the plan's copies."""
-    start: float
-    end: float
-    executions: float
-    """How many it stands for: more than 1 in a stretched trip, and less in the arm of a branch."""
+from msa.runtime.profiler.controller import Event, ProfilerController
 
 
 class Workload:
