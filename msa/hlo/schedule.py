@@ -173,7 +173,9 @@ def _arrays(instruction: Instruction) -> list[Array]:
 
 
 def _has_side_effect(instruction: Instruction) -> bool:
-    """Control flow counts too, since it may hold an instruction that has."""
+    """Control flow and asynchronous starts count too, if they hold an instruction that has."""
+    if instruction.async_phase == "start":
+        instruction = instruction.wrapped
     return (
         instruction.opcode in SIDE_EFFECTS
         or instruction.attributes.get("custom_call_has_side_effect") == "true"

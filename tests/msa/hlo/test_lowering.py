@@ -253,3 +253,14 @@ def test_our_schedule_keeps_side_effects_and_control_edges_in_order():
         ROOT r = tuple(d, b, c, a)""")
     assert order.index("a") < order.index("b")
     assert order.index("c") < order.index("d")
+
+
+def test_our_schedule_sees_the_side_effect_of_an_asynchronous_step():
+    order = order_of("""
+        effect { r = f32[999] custom-call(), custom_call_has_side_effect=true }
+        ENTRY e {
+          x = f32[] parameter(0) a = ((), f32[999], s32[]) async-start(), calls=effect
+          b = f32[] custom-call(x), custom_call_has_side_effect=true
+          ROOT t = tuple(b, f32[999] async-done(a))
+        }""")
+    assert order.index("a") < order.index("b")
