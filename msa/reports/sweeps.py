@@ -127,7 +127,7 @@ def sweep(
     # Neither the rules nor the parsed module then has to reach the workers.
     program = replace(program.excluding(rules), origin=None)
     with ExitStack() as stack:
-        executor = executor or stack.enter_context(_process_pool(len(jobs)))
+        executor = executor or stack.enter_context(_default_pool(len(jobs)))
         futures = [executor.submit(_measure, program, *job, effort, seed) for job in jobs]
         for future in futures:
             stack.callback(future.cancel)
@@ -186,14 +186,17 @@ def _or_no_fit(seconds: float | None) -> float | str:
     return "no fit" if seconds is None else seconds
 
 
-def _process_pool(jobs: int) -> Executor:
+def _default_pool(jobs: int) -> Executor:
     import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
     # A notebook's process has threads, which make forking unsafe, and no script to run again.
     is_script = hasattr(sys.modules.get("__main__"), "__file__")
-    context = multiprocessing.get_context(None if is_script else "spawn")
-    return ProcessPoolExecutor(min(jobs, multiprocessing.cpu_count()), context)
+    workers = min(jobs, multiprocessing.cpu_count())
+    if is_script and "jax" in sys.modules:
+        # JAX's threads make forking unsafe too, and spawning would run the script again.
+        return ThreadPoolExecutor(workers)
+    return ProcessPoolExecutor(workers, multiprocessing.get_context(None if is_script else "spawn"))
 
 
 def _wait(futures: Sequence[Future[Point]], show_progress: bool) -> None:

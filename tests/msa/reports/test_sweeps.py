@@ -1,4 +1,6 @@
+import os
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -65,6 +67,13 @@ def test_the_default_pool_agrees_and_takes_rules_that_do_not_pickle(sweep):
     result = sweep(executor=None, **options)
     assert result == sweep(**options)
     assert all(point.seconds == point.baseline_seconds for point in result.points)
+
+
+def test_a_script_that_uses_jax_is_not_forked(sweep, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", "script.py", raising=False)
+    monkeypatch.setitem(sys.modules, "jax", sys.modules.get("jax"))
+    monkeypatch.setattr(os, "fork", lambda: pytest.fail("forked"))
+    assert sweep(executor=None) == sweep()
 
 
 def test_it_runs_on_dask(sweep, monkeypatch):
