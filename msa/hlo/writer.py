@@ -64,10 +64,15 @@ class Writer:
     def append(self, instruction: Instruction, contents: Contents) -> Instruction:
         self.instructions.append(instruction)
         self.contents[instruction] = contents
+        # A start holds its results too, but whatever reads them must depend on the done.
+        is_done = instruction.opcode.endswith("-done")
         for index, version in versions_in(contents):
             if version not in self._homes:
-                self._homes[version] = instruction, index
                 self.latest[version.value, version.on_chip] = version
+            if is_done or version not in self._homes:
+                self._homes[version] = instruction, index
+        if is_done:
+            self._views.pop((contents, instruction.shape), None)
         if isinstance(contents, Version) or instruction.opcode == "tuple":
             self._views.setdefault((contents, instruction.shape), instruction)
         return instruction

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 import msa
 
 ARRAY = "f32[64,128]"
+SUM = "sum { l = f32[] parameter(0) r = f32[] parameter(1) ROOT s = f32[] add(l, r) }"
 
 
 class Generator:
     def __init__(self, rng):
-        self.rng, self.computations, self.count = rng, [], 0
+        self.rng, self.computations, self.count = rng, [SUM], 0
 
     def name(self, stem):
         self.count += 1
@@ -32,7 +33,10 @@ class Generator:
     def fill(self, lines, arrays, depth, results):
         zero = self.name("i")
         lines.append(f"{zero} = s32[] constant(0)")
+        dones = []
         for _ in range(self.rng.randint(1, 7 - 2 * depth)):
+            if self.rng.random() < 0.25:
+                dones.append(self.start(lines, *self.rng.choices(arrays, k=2)))
             new = self.name("v")
             a, b = self.rng.choices(arrays, k=2)
             simple = [
@@ -51,7 +55,26 @@ class Generator:
             for index in range(2):
                 lines.append(f"{new}_{index} = get-tuple-element({new}), index={index}")
                 arrays.append(f"{new}_{index}")
+        for done in dones:
+            arrays.append(self.name("v"))
+            lines.append(f"{arrays[-1]} = {ARRAY} {done}")
         return ", ".join(self.rng.choices([*arrays, *arrays[-2:]], k=results))
+
+    def start(self, lines, a, b):
+        """Add an asynchronous start, and return the operation that gives its result."""
+        name, pair = self.name("start"), f"({ARRAY}, {ARRAY})"
+        start, done = self.rng.choice(
+            [
+                (f"{ARRAY} all-reduce-start({a}), to_apply=sum", f"all-reduce-done({name})"),
+                (f"(({ARRAY}), {ARRAY}, s32[]) negate-start({a})", f"negate-done({name})"),
+                (
+                    f'({pair}, {pair}, s32[]) custom-call-start({a}, {b}), custom_call_target="k"',
+                    f"get-tuple-element({pair} custom-call-done({name})), index=1",
+                ),
+            ]
+        )
+        lines.append(f"{name} = {start}")
+        return done
 
     def pair_to_pair(self, pair, zero, depth):
         match self.rng.randrange(5):
