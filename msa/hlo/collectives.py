@@ -10,8 +10,7 @@ from typing import Literal
 from msa.hlo.ir import Instruction
 from msa.hlo.opcodes import COLLECTIVES
 from msa.model.parts import Collective
-
-MAX_DEVICES = 1 << 20
+from msa.model.validation import MAX_DEVICES
 
 Groups = tuple[tuple[int, ...], ...]
 

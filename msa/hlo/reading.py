@@ -109,7 +109,7 @@ def _lower_safely(module: Module, assignment: Assignment, trust: bool) -> tuple[
             return program, copies
         insert_private_copies(Origin.of(program), needed)
         copies += len(needed)
-    step, _, _, (first, second) = needed[0]
+    step, (first, second) = needed[0].step, needed[0].live_together
     culprit = Origin.of(program).order.slots[step].instruction
     raise culprit.error(f"puts {first} and {second} at one address, and no copy separates them")
 
