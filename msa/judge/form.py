@@ -48,6 +48,9 @@ def violations(plan: Plan | Placement, *, check_ranges: bool = True) -> Iterator
         for at, step in enumerate(program.steps)
         for access in (*step.reads, *step.writes)
     }
+    # An input that is pinned on chip is there at step 0, whatever that step touches.
+    pinned = (v.name for v in program.values.values() if v.is_input and v.space == ALTERNATE)
+    accesses.update((0, name) for name in pinned)
     for stray in sorted(repr(each) for each in plan.alternate if each not in accesses):
         yield Violation("malformed", f"{stray} is not a step and a value that it reads or writes")
 

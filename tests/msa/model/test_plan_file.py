@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import msa
 from msa.model.plan_file import plan_from_json, plan_to_json
 from msa.strategies import programs, targets
+from tests.places import EXAMPLES
 
 VERSION_1 = Path(__file__).with_name("version1.plan.json")
 """Every release must load the version 1 files as they are. Never regenerate them."""
@@ -66,7 +67,7 @@ def test_round_trip(program, target):
 
 
 def test_round_trip_of_a_real_program_through_gzip(tmp_path):
-    program = msa.read_hlo(Path(__file__).parents[3] / "examples/ring_attention.v5e.hlo.gz")
+    program = msa.read_hlo(EXAMPLES / "ring_attention.v5e.hlo.gz")
     plan = msa.assign(program, msa.Target.preset("tpu-v5e"), strategy="best-fit")
     plan.save(tmp_path / "plan.json.gz")
     assert msa.load_plan(tmp_path / "plan.json.gz") == plan
