@@ -41,11 +41,10 @@ def _by_boundedness(draft: Draft) -> list[range]:
 def _place_from(draft: Draft, picker: Picker, first: int, touches: range) -> int:
     """Put on chip as many touches from `first` on as pays, and return the last one settled."""
     position = draft.instance.columns["position"]
-    may_keep = (
-        first > touches.start
-        and draft.stays.stay_of[first - 1] >= 0
-        and picker.may_hold(position[first - 1], position[first])
-    )
+    before = draft.stays.stay_of[first - 1] if first > touches.start else -1
+    if before >= 0 and before == draft.stays.stay_of[first]:
+        return first
+    may_keep = before >= 0 and picker.may_hold(position[first - 1], position[first])
     for last in _ends(draft, picker, first, touches):
         if may_keep and _take(draft, first - 1, last, NO_CHOICE):
             return last

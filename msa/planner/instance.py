@@ -174,9 +174,11 @@ class Instance:
     def _describe_copies(self, buffer: Buffer, base: int, columns: dict[str, list[int]]) -> None:
         program = self.program
         live_until, write, written_at = 0, -1, 0
+        seen: set[str] = set()
         for index, touch in enumerate(buffer.touches):
-            for name in touch.values:
+            for name in set(touch.values) - seen:
                 live_until = max(live_until, self._last_use(name))
+                seen.add(name)
             if touch.written is not None:
                 write = base + index
                 is_pinned = program.values[touch.written].is_input

@@ -27,7 +27,7 @@ def with_offsets(draft: Draft, effort: float) -> list[Stay]:
     )
     packing = heap.pack(problem, "search", capacity=target.alternate_bytes, effort=effort)
     if packing.status not in ("optimal", "feasible"):
-        packing = heap.pack(problem)
+        packing = heap.pack(problem, "search", effort=effort)  # as low as it can
     return [
         stay._replace(offset=offset)
         for stay, offset in zip(stays, packing.offsets.tolist(), strict=True)

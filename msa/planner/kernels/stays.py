@@ -196,6 +196,7 @@ class Stays:
         copy: i64
         borrower: i64 = self.borrowing_stay(self.last[stay])
         self.faults -= self.is_let_down(stay) + self.is_let_down(borrower)
+        self.room.work += self.last[stay] - self.first[stay]
         self.is_active[stay] = sign > 0
         if self.wraps[stay]:
             self.wrapping = stay if sign > 0 else NONE
@@ -226,6 +227,7 @@ class Stays:
         edge: i64 = self.touches.last[touch] if direction > 0 else self.touches.first[touch]
         while touch != edge:
             touch += direction
+            self.room.work += (touch & 7) == 0
             if self.stay_of[touch] != NONE:
                 return self.stay_of[touch]
         return NONE

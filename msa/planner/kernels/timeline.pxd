@@ -21,6 +21,7 @@ cdef class Timeline:
     cdef void add_copy(self, i64 copy, i64 start, i64 done, i64 size) noexcept nogil
     cdef void remove_copy(self, i64 copy) noexcept nogil
     cdef void mark(self, i64 position) noexcept nogil
+    cdef i64 earliest_change(self) noexcept nogil
     cdef double settle(self) noexcept nogil
     cdef i64 serve(self, i64 changed) noexcept nogil
     cdef void save(self, i64 position) noexcept nogil

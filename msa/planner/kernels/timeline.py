@@ -55,7 +55,7 @@ class Timeline:
         self.done = np.zeros(copies, np.int64).data
         self.size = np.zeros(copies, np.int64).data
 
-        self.dirty = np.zeros(self.count, np.int64).data  # changed positions, descending
+        self.dirty = np.zeros(self.count, np.int64).data  # a min-heap of changed positions
         self.is_dirty = np.zeros(self.count, np.int64).data
         self.dirty_count = 0
         self.saved = np.zeros(5 * self.count, np.int64).data  # what `rollback` restores
@@ -122,20 +122,35 @@ class Timeline:
             return
         self.is_dirty[position] = True
         index: i64 = self.dirty_count
-        while index > 0 and self.dirty[index - 1] < position:
-            self.dirty[index] = self.dirty[index - 1]
-            index -= 1
+        while index > 0 and self.dirty[(index - 1) >> 1] > position:
+            self.dirty[index] = self.dirty[(index - 1) >> 1]
+            index = (index - 1) >> 1
         self.dirty[index] = position
         self.dirty_count += 1
+
+    def earliest_change(self) -> i64:
+        """Take it off the heap."""
+        earliest: i64 = self.dirty[0]
+        self.is_dirty[earliest] = False
+        self.dirty_count -= 1
+        sinking: i64 = self.dirty[self.dirty_count]
+        index: i64 = 0
+        child: i64 = 1
+        while child < self.dirty_count:
+            child += child + 1 < self.dirty_count and self.dirty[child + 1] < self.dirty[child]
+            if self.dirty[child] >= sinking:
+                break
+            self.dirty[index] = self.dirty[child]
+            index, child = child, 2 * child + 1
+        self.dirty[index] = sinking
+        return earliest
 
     def settle(self) -> cython.double:
         """Bring the stalls up to date with all changes, and return the cost."""
         served: i64 = 0
         changed: i64
         while self.dirty_count > 0:
-            self.dirty_count -= 1
-            changed = self.dirty[self.dirty_count]
-            self.is_dirty[changed] = False
+            changed = self.earliest_change()
             if changed >= served:
                 served = self.serve(changed)
         return self.cost

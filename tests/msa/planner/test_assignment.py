@@ -148,7 +148,7 @@ def test_a_temporary_lives_in_the_gap_of_the_loop_state_that_overwrites_it():
     assert msa.assign(b.build(outputs=[]), target).default_temp_bytes == 1024
 
 
-@pytest.mark.parametrize("name", ["gpt_deep_train.v5e", "host_and_branches.v5e"])
+@pytest.mark.parametrize("name", ["gpt_train.v5e", "host_and_branches.v5e"])
 def test_xlas_placement_fits_with_slices_out_of_order_and_room_lent_to_an_arm(shared, name):
     case = Case(shared, name)
     placement = msa.as_compiled(case.program("xla"), case.target)
