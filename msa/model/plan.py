@@ -273,11 +273,6 @@ def require_offsets(given: object, function: str) -> None:
         raise InputError(f"{function} needs a Plan, with offsets, not a {kind}{hint}")
 
 
-def placement_of(plan: Plan | Placement) -> Placement:
-    require_plan(plan)
-    return plan.placement
-
-
 _Place = tuple[str, Space, int, tuple[int, int] | None]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -74,6 +75,7 @@ class Residences:
     def __init__(self, placement: Placement) -> None:
         self.placement, self.program = placement, placement.program
         self.of = {name: [self._home(value)] for name, value in self.program.values.items()}
+        self._copied: dict[tuple[str, Space], list[Residence]] = {}
         for copy in sorted(placement.copies, key=lambda c: (c.start, c.kind == "prefetch")):
             self._add_copy(copy)
         for name, steps in self.program.readers.items():
@@ -91,11 +93,14 @@ class Residences:
 
     def serving(self, step: int, name: str, space: Space) -> Residence:
         """The latest residence that holds a value, in a space, where a step can see it."""
-        for residence in reversed(self.of[name]):
-            if residence.space != space or residence.filled > step:
-                continue
-            if not residence.copies or step in self.program.block_of[residence.filled].steps:
-                return residence
+        if copied := self._copied.get((name, space)):
+            for index in reversed(range(bisect_right(copied, step, key=lambda each: each.start))):
+                filled = copied[index].filled
+                if filled <= step and step in self.program.block_of[filled].steps:
+                    return copied[index]
+        home = self.of[name][0]
+        if home.space == space and home.start <= step:
+            return home
         raise UnsafePlanError(
             f"{name} is not in {space} memory when step {self.program.steps[step].name} needs it"
         )
@@ -115,14 +120,16 @@ class Residences:
         source = self.serving(copy.start, copy.value, DEFAULT if is_prefetch else ALTERNATE)
         self._hold(source, copy.start, max(copy.done, copy.start + is_prefetch))
         source.copied_until = max(source.copied_until, copy.done)
-        for residence in self.of[copy.value] if copy.part else ():
-            if residence.copies and all(_are_apart(copy, other) for other in residence.copies):
+        space: Space = ALTERNATE if is_prefetch else DEFAULT
+        copied = self._copied.setdefault((copy.value, space), [])
+        for residence in copied[-2:]:
+            if all(_are_apart(copy, other) for other in residence.copies):
                 break
         else:
             start = 0 if copy.cross_program else copy.start
-            space: Space = ALTERNATE if is_prefetch else DEFAULT
             residence = Residence(source.value, space, start, start)
             self.of[copy.value].append(residence)
+            copied.append(residence)
         residence.copies.append(copy)
         residence.end = max(residence.end, copy.done, copy.start + 1)
 
@@ -199,6 +206,6 @@ class Residences:
 
 def _are_apart(copy: Copy, other: Copy) -> bool:
     """Whether two copies could be slices of one."""
-    if copy.part is None or other.part is None or copy.kind != other.kind:
+    if copy.part is None or other.part is None:
         return False
     return copy.part[1] <= other.part[0] or other.part[1] <= copy.part[0]

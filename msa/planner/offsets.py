@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import heap
 from heap.units import format_bytes
+from msa.judge.form import checked_placement
 from msa.model.errors import InputError, NoFitError
 from msa.model.parts import ALTERNATE, DEFAULT, Space
 from msa.model.placement import Placement
-from msa.model.plan import Allocation, Plan, placement_of
+from msa.model.plan import Allocation, Plan
 from msa.model.residences import Place, Residence, Residences
 
 NAMES_SHOWN = 8
@@ -21,7 +22,7 @@ def allocate(placement: Placement | Plan) -> Plan:
 
     Raises `NoFitError` if no offsets are found within the target's alternate memory.
     """
-    placement = placement_of(placement)
+    placement = checked_placement(placement)
     # Sharing saves bytes but ties offsets together, so each kind is used only if it is needed.
     for overwrites, lends_to_arms in ((False, False), (True, False), (True, True)):
         residences = Residences(placement)
@@ -53,7 +54,7 @@ def to_problem(placement: Placement | Plan, *, space: Space = DEFAULT) -> heap.P
     """One memory of a plan or placement as a packing problem, to solve, draw or write as CSV."""
     if space not in (DEFAULT, ALTERNATE):
         raise InputError(f"space must be 'default' or 'alternate', not {space!r}")
-    residences = Residences(placement_of(placement))
+    residences = Residences(checked_placement(placement))
     residences.overwrite_where_possible(space)
     return _problem(residences, space, named=True)[0]
 
