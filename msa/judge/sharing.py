@@ -171,8 +171,10 @@ class _Sharing:
 
     def _destruction(self, victim: Slot, intruder: Slot) -> str | None:
         old, new = victim.allocation.value, intruder.allocation.value
+        is_aligned = victim.allocation.base == intruder.allocation.base
         for write in intruder.fills:
-            is_handover = write.copy is None and (write.step, old, new) in self._handovers
+            may_replace = (write.step, old, new) in self._handovers
+            is_handover = write.copy is None and may_replace and is_aligned
             for fill in victim.fills:
                 if write.ready < fill.begin:
                     continue

@@ -481,3 +481,29 @@ class TestRequirements:
         plan = safe(b.build(outputs=outputs), [Allocation(name, 2, 0, 8, 0, 3) for name in "xy"])
         msa.verify(replace(plan, allocations=[]))
         refused(with_allocation(plan, 0, space="default"), "requirement", "in memory space 2")
+
+
+def test_an_arm_overwrites_what_a_later_arm_reads_only_from_the_same_address():
+    b = msa.ProgramBuilder()
+    x = b.step("x", size=64)
+
+    def first():
+        b.step("y", reads=[x], size=64, may_overwrite=[x])
+        return []
+
+    def second():
+        b.step("z", reads=[x], size=0)
+        return []
+
+    b.branch("if", b.parameter("which", size=0), branches=[first, second])
+    target = msa.Target(alternate_bytes=0, default_bandwidth=1e9)
+    plan = msa.assign(b.build(outputs=[]), target)
+
+    def with_y_at(offset):
+        offsets = {"x": 0, "y": offset}
+        moved = [replace(a, offset=offsets.get(a.value, 0), buffer=None) for a in plan.allocations]
+        return msa.Plan(plan.program, target, allocations=moved)
+
+    msa.verify(with_y_at(0))
+    with pytest.raises(msa.UnsafePlanError, match="overwrites x"):
+        msa.verify(with_y_at(8))
