@@ -35,7 +35,7 @@ def violations(plan: Plan | Placement, *, check_ranges: bool = True) -> Iterator
             yield Violation("malformed", f"{copy!r} {flaw}", (copy.value,))
     if isinstance(plan, Plan):
         for allocation in plan.allocations:
-            flaw = _type_flaw(allocation)
+            flaw = type_flaw(allocation)
             if check_ranges and not flaw:
                 flaw = _range_flaw(program, allocation)
             if flaw:
@@ -55,7 +55,7 @@ def violations(plan: Plan | Placement, *, check_ranges: bool = True) -> Iterator
         yield Violation("malformed", f"{stray} is not a step and a value that it reads or writes")
 
 
-def _type_flaw(allocation: Allocation) -> str | None:
+def type_flaw(allocation: Allocation) -> str | None:
     if not _are_whole(allocation.offset, allocation.size, allocation.start, allocation.end):
         return "must have whole numbers for its offset, size, start and end"
     if allocation.space not in (DEFAULT, ALTERNATE) and not _are_whole(allocation.space):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from msa.judge.form import type_flaw
 from msa.model.errors import InputError
 from msa.model.plan import Plan, require_offsets
 from msa.runtime.addresses import Addresses
@@ -34,6 +35,9 @@ class Executable:
 
     def __init__(self, plan: Plan, *, kernels: Mapping[str, Kernel] | None = None) -> None:
         require_offsets(plan, "a run")
+        for allocation in plan.allocations:
+            if flaw := type_flaw(allocation):
+                raise InputError(f"malformed Plan: {allocation!r} {flaw}")
         program = plan.program
         self.plan = plan
         self._topology = Topology.of(program)

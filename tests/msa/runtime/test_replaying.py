@@ -87,3 +87,12 @@ def test_the_profile_command(plan, tmp_path, capsys):
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {each["ph"] for each in events} == set("MXbeC")
     assert main(["profile", saved, "-o", saved]) == 2
+
+
+def test_an_allocation_without_an_offset_is_bad_input():
+    b = msa.ProgramBuilder()
+    program = b.build(outputs=[b.step("y", size=8)])
+    target = msa.Target(alternate_bytes=0, default_bandwidth=1e9)
+    plan = msa.Plan(program, target, allocations=[msa.Allocation("y", "default", None, 8, 0, 2)])
+    with pytest.raises(msa.InputError, match="malformed Plan"):
+        msa.replay(plan)
