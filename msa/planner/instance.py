@@ -159,7 +159,7 @@ class Instance:
                 low[index], high[index] = min(low[index], unit[0]), max(high[index], unit[-1])
 
         for first, last in buffer.glued:
-            bind(span(first, last), span(first, last))
+            bind((*span(first, first), *span(last, last)), span(first, last))
         for region in buffer.regions:
             for at in (region.enter, *region.yields, region.exit):
                 bind(span(at, at), span(region.enter, region.exit))

@@ -39,7 +39,7 @@ class Buffer:
     size: int
     touches: list[Touch] = field(default_factory=list)
     glued: list[tuple[int, int]] = field(default_factory=list)
-    """Ranges of steps, both ends included, whose touches are all in one stay or all in none."""
+    """Ranges of steps, both ends included. A stay that holds either end holds all of it."""
     regions: set[Region] = field(default_factory=set)
     """Those whose boundary it crosses. It has a touch at the enter and the exit of each."""
 

@@ -93,9 +93,12 @@ class Cook:
     def step(self, action: Action) -> None:
         values = [self._pick(read.back) for read in action.reads]
         result, colour = self._result(action, values)
+        # A step's pins agree, since a carry that never changes turns two of its reads into one.
+        pin = next((read.space for read in action.reads if read.space), None)
+        agreeing = [read._replace(space=read.space and pin) for read in action.reads]
         reads = [
             value if value is result.overwrites else self._use(value, read)
-            for value, read in dict(zip(values, action.reads, strict=True)).items()
+            for value, read in dict(zip(values, agreeing, strict=True)).items()
         ]
         if self._tuples and action.variant == 1:
             reads.append(self._tuples[-1])

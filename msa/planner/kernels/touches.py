@@ -56,17 +56,17 @@ class Touches:
 
     def widen(self, first: i64, last: i64) -> cython.bint:
         """Set `low` and `high` to the least stay around these touches. False if there is none."""
+        touch: i64
         self.low = self.high = -1
         while first != self.low or last != self.high:
             self.low, self.high = first, last
-            first = min(self.unit_first[self.low], self.unit_first[self.high])
-            last = max(self.unit_last[self.low], self.unit_last[self.high])
+            for touch in range(self.low, self.high + 1):
+                first, last = min(first, self.unit_first[touch]), max(last, self.unit_last[touch])
             if self.block[first] > self.block[last]:
                 first = self.enter[first]
             elif self.block[first] < self.block[last]:
                 first = min(first, self.enter[last])
                 last = max(last, self.unit_last[self.enter[last]])
-        touch: i64
         for touch in range(first, last + 1):
             if self.required[touch] < 0:
                 return False

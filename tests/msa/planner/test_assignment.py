@@ -165,3 +165,14 @@ def test_a_pinned_parameter_that_cannot_fit_is_no_fit_beside_an_asynchronous_fir
     b.wait(sent)
     with pytest.raises(msa.NoFitError, match="pinned"):
         msa.assign(b.build(outputs=[]), TARGET)
+
+
+def test_a_value_is_prefetched_while_an_asynchronous_step_reads_it_from_default_memory():
+    b = msa.ProgramBuilder(replicas=2)
+    x = b.parameter("x", size=1024)
+    swapped = b.collective_permute("swapped", x, pairs=[(0, 1), (1, 0)], asynchronous=True)
+    b.step("near", reads=[msa.Use(x, space="alternate")], size=0)
+    b.step("far", reads=[msa.Use(x, space="default")], size=0)
+    b.wait(swapped)
+    placement = msa.assign(b.build(outputs=[swapped]), TARGET).placement
+    assert [placement.space(step, "x") for step in range(3)] == ["default", "alternate", "default"]
