@@ -84,7 +84,7 @@ def _take(draft: Draft, first: int, last: int, start: int) -> bool:
     draft.placer.timer.prefetch_start = start
     saving = draft.attempt(first, last)
     draft.placer.timer.prefetch_start = NO_CHOICE
-    return draft.keep_if(saving is not None and saving > 0)
+    return draft.keep_if(saving > 0)
 
 
 def _prefetch_across_programs(draft: Draft, buffers: Sequence[range]) -> None:
@@ -94,8 +94,8 @@ def _prefetch_across_programs(draft: Draft, buffers: Sequence[range]) -> None:
         if draft.instance.columns["may_wrap"][touches.start]:
             saving = draft.attempt(touches.start, touches.stop - 1, wraps=True)
             draft.stays.rollback()
-            if saving is not None and saving > (best[0] if best else 0):
+            if saving > (best[0] if best else 0):
                 best = saving, touches
     if best is not None:
         saving = draft.attempt(best[1].start, best[1].stop - 1, wraps=True)
-        draft.keep_if(saving is not None and saving > 0)
+        draft.keep_if(saving > 0)

@@ -27,21 +27,20 @@ class Draft:
         self.instance = instance
         self.stays = Stays(instance)
         self.placer = Placer(self.stays, Timer(self.stays), Dice(seed))
-        self.all_default_cost = self.stays.cost()
+        self.stays.copy_price = COPY_PRICE * self.stays.cost()  # nothing is on chip yet
         self.stays.timeline.traffic_price = TRAFFIC_PRICE
-        self.stays.copy_price = COPY_PRICE * self.all_default_cost
         self.stays.room.has_offsets = has_offsets
         for stay in stays:
             self.stays.restore(stay)
 
-    def attempt(self, first: int, last: int, *, wraps: bool = False) -> float | None:
-        """Make these touches one stay, and return what that saves, or None if it cannot be done.
+    def attempt(self, first: int, last: int, *, wraps: bool = False) -> float:
+        """Make these touches one stay, and return what that saves: 0 if it cannot be done.
 
         The caller then commits or rolls back.
         """
         cost = self.stays.cost()
         if self.placer.replace(first, last, wraps, False) < 0 or self.stays.faults:
-            return None
+            return 0.0
         return cost - self.stays.cost()
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from msa.model.parts import DEFAULT
 from msa.planner.draft import Draft
 
 NO_ROOM = "no room"
@@ -17,10 +18,10 @@ def find_reasons(draft: Draft, on_chip: set[str]) -> dict[str, str]:
     instance = draft.instance
     touches_of: dict[str, list[int]] = defaultdict(list)
     for index, touch in enumerate(instance.touches):
-        for name in touch.values if touch.required != "default" else ():
+        for name in touch.values if touch.required != DEFAULT else ():
             touches_of[name].append(index)
     reasons = {}
-    for name, value in instance.program.values.items():
+    for name in instance.program.values:
         if name in instance.program.exclusions:
             reasons[name] = instance.program.exclusions[name].rule
         elif name in touches_of and name not in on_chip:
@@ -28,8 +29,7 @@ def find_reasons(draft: Draft, on_chip: set[str]) -> dict[str, str]:
         elif name not in on_chip:
             group = instance.program.alias_group[name]
             largest = max(instance.program.values[member].size for member in group)
-            is_too_large = max(value.size, largest) > instance.target.alternate_bytes
-            reasons[name] = NO_ROOM if is_too_large else NO_GAIN
+            reasons[name] = NO_ROOM if largest > instance.target.alternate_bytes else NO_GAIN
     return reasons
 
 

@@ -174,7 +174,6 @@ def _matters(instance: Instance, weight: NDArray[np.float64], total: float) -> N
     matters = np.bincount(buffer, instance.columns["required"] > 0, count) > 0
     matters[order] |= np.cumsum(moved[order]) >= NEGLIGIBLE_SHARE * total
     lender = instance.columns["lender"]
-    matters[buffer[lender[lender >= 0]]] = matters[buffer[lender >= 0]] = (
-        True  # they need each other
-    )
+    borrows = lender >= 0
+    matters[buffer[borrows]] = matters[buffer[lender[borrows]]] = True  # they need each other
     return matters[buffer]
